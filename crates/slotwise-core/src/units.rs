@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
@@ -19,6 +20,19 @@ pub struct UnitSpan {
     pub units: Range<usize>,
     /// The chance that it is right; 1 for a labelled value.
     pub score: f32,
+}
+
+/// Gives each overlap to the higher score, and puts the spans in text order.
+pub fn without_overlaps(mut spans: Vec<UnitSpan>) -> Vec<UnitSpan> {
+    spans.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let mut kept = BTreeMap::<usize, UnitSpan>::new();
+    for span in spans {
+        if kept.range(..span.units.end).next_back().is_none_or(|(_, last)| last.units.end <= span.units.start)
+        {
+            kept.insert(span.units.start, span);
+        }
+    }
+    kept.into_values().collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -106,6 +120,13 @@ mod tests {
     fn a_range_is_trimmed_and_widened_to_whole_units() {
         let units = Units::new("to new york now");
         assert_eq!(units.bytes_of(units.covering(2..9)), 3..11);
+    }
+
+    #[test]
+    fn overlaps_go_to_the_higher_score() {
+        let span = |units, score| UnitSpan { slot: 0, units, score };
+        let spans = vec![span(4..5, 0.1), span(0..3, 0.6), span(2..4, 0.9), span(0..1, 0.5), span(3..9, 0.2)];
+        assert_eq!(without_overlaps(spans), [span(0..1, 0.5), span(2..4, 0.9), span(4..5, 0.1)]);
     }
 
     proptest! {

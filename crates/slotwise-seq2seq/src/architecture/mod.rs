@@ -1,0 +1,41 @@
+//! How each family of pretrained models maps onto [`StackSpec`]s.
+
+mod bart;
+mod gpt2;
+
+use serde::Deserialize;
+use slotwise_nn::{Base, Error, Result, StackSpec};
+
+pub struct Architecture {
+    /// Without an encoder, the sentence is the root of the decoder's tree.
+    pub encoder: Option<Encoder>,
+    pub decoder: StackSpec,
+    /// The decoder's first tokens.
+    pub root: Vec<u32>,
+}
+
+pub struct Encoder<S = StackSpec> {
+    pub stack: S,
+    /// The tokens before and after a sentence.
+    pub brackets: [u32; 2],
+}
+
+impl Architecture {
+    pub fn of(base: &Base, decoder_layers: Option<&[usize]>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Family {
+            model_type: String,
+        }
+        match base.config::<Family>()?.model_type.as_str() {
+            "bart" => bart::architecture(base, decoder_layers),
+            "gpt2" => gpt2::architecture(base, decoder_layers),
+            other => {
+                Err(Error::Unsupported(format!("it is a `{other}` model; use a BART or GPT-2 checkpoint")))
+            }
+        }
+    }
+}
+
+fn layers(kept: Option<&[usize]>, all: usize) -> Vec<usize> {
+    kept.map_or_else(|| (0..all).collect(), Vec::from)
+}

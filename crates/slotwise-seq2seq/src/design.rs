@@ -1,0 +1,36 @@
+use serde::{Deserialize, Serialize};
+use slotwise_prompts::Templates;
+
+/// How a model finds values.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "method", rename_all = "lowercase")]
+pub enum Method {
+    /// Asks what each slot refers to.
+    Inverse {
+        /// The most rounds to run.
+        rounds: usize,
+        /// An empty slot is asked again only if its chance of `none` was below this.
+        gate: f32,
+    },
+    /// Asks what each n-gram is.
+    Template {
+        /// The longest n-gram, in units.
+        max_span: usize,
+    },
+}
+
+/// Everything about a model but its weights and its slots.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Design {
+    /// How it finds values.
+    #[serde(flatten)]
+    pub method: Method,
+    /// The decoder layers that it keeps; all if unset.
+    pub decoder_layers: Option<Vec<usize>>,
+    /// The fixed words of its prompts.
+    pub templates: Templates,
+    /// Whether it reads every text in lower case, because it was trained on such text.
+    pub fold_case: bool,
+    /// The most tokens that it reads at once. Longer texts are read in overlapping windows.
+    pub window: usize,
+}

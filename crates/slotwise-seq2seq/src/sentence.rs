@@ -1,0 +1,60 @@
+use std::ops::Range;
+
+use slotwise_core::{Units, Window, windows};
+use slotwise_nn::Tokenizer;
+
+use crate::Result;
+
+/// A longer unit, such as a hash, is known to the model by its beginning.
+const MAX_UNIT_TOKENS: usize = 24;
+const MAX_UNIT_CHARS: usize = 96;
+
+/// The tokens of a run of units. Each unit is tokenized alone, so that it looks the same in an answer.
+#[derive(Clone, Debug)]
+pub struct Sentence {
+    pub tokens: Vec<u32>,
+    /// Where each unit starts in `tokens`, then where the last one ends.
+    borders: Vec<usize>,
+}
+
+/// Capitals say nothing about a text that has no small letters.
+pub fn is_shouted(text: &str) -> bool {
+    !text.chars().any(char::is_lowercase)
+}
+
+impl Sentence {
+    pub fn new(tokenizer: &Tokenizer, units: &Units, fold_case: bool) -> Result<Self> {
+        let (mut tokens, mut borders) = (Vec::new(), vec![0]);
+        for unit in units.iter() {
+            let unit: String = unit.chars().take(MAX_UNIT_CHARS).collect();
+            let encoded = tokenizer.encode(&if fold_case { unit.to_lowercase() } else { unit })?;
+            tokens.extend(encoded.into_iter().take(MAX_UNIT_TOKENS));
+            borders.push(tokens.len());
+        }
+        Ok(Self { tokens, borders })
+    }
+
+    /// The number of units.
+    pub fn len(&self) -> usize {
+        self.borders.len() - 1
+    }
+
+    /// Where each unit starts among the tokens.
+    pub fn starts(&self) -> &[usize] {
+        &self.borders[..self.len()]
+    }
+
+    pub fn tokens_of(&self, units: Range<usize>) -> &[u32] {
+        &self.tokens[self.borders[units.start]..self.borders[units.end]]
+    }
+
+    pub fn windows(&self, max_tokens: usize) -> Vec<Window> {
+        windows(&Vec::from_iter(self.borders.windows(2).map(|unit| unit[1] - unit[0])), max_tokens)
+    }
+
+    pub fn part(&self, units: Range<usize>) -> Self {
+        let borders =
+            self.borders[units.start..=units.end].iter().map(|at| at - self.borders[units.start]).collect();
+        Self { tokens: self.tokens_of(units).to_vec(), borders }
+    }
+}
