@@ -1,0 +1,46 @@
+//! The options of every command that reads labelled data.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use slotwise_data::{Dataset, Encoding, Format, ReadOptions};
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Reading labelled data")]
+pub struct DataArgs {
+    /// The files' format [default: recognised from their content]
+    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Format::names()).try_map(|name| name.parse::<Format>()))]
+    format: Option<Format>,
+    /// The files' encoding, such as windows-1252 [default: UTF-8, or UTF-16 with a byte-order mark]
+    #[arg(long)]
+    encoding: Option<Encoding>,
+    /// The column that holds the tags in a token-a-line file, counted from 1
+    #[arg(long, value_name = "N")]
+    tag_column: Option<NonZeroUsize>,
+    /// The names of integer tags, in order from 0
+    #[arg(long, value_name = "O,B-X,I-X", value_delimiter = ',')]
+    tag_names: Vec<String>,
+    /// Leave out invalid sentences and count them, instead of stopping
+    #[arg(long)]
+    skip_invalid: bool,
+}
+
+impl DataArgs {
+    pub fn options(&self) -> ReadOptions {
+        let Self { format, encoding, tag_column, tag_names, skip_invalid } = self.clone();
+        ReadOptions { format, encoding, tag_column, tag_names, skip_invalid }
+    }
+
+    /// Reads files and folders, and tells the user what was repaired or skipped.
+    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Dataset> {
+        let dataset = slotwise_data::read(paths, &self.options())?;
+        print_notices(&dataset.notices);
+        Ok(dataset)
+    }
+}
+
+pub fn print_notices(notices: &[String]) {
+    notices.iter().for_each(|notice| crate::say(format_args!("note: {notice}")));
+}

@@ -1,0 +1,190 @@
+//! A token a line with its tag in some column, and a blank line between sentences.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use slotwise_core::Example;
+
+use super::{Fit, Format, SAMPLE_LINES};
+use crate::collector::Collector;
+use crate::error::Fault;
+use crate::source::{Source, offset_in};
+use crate::tags::{Sentence, Tag};
+use crate::{Error, ReadOptions};
+
+pub(super) const FORMAT: Format = Format {
+    name: "conll",
+    fit: |source| Fit::Likely.when(Layout::of(&sample(source), None).is_some()),
+    read,
+};
+
+/// Which columns hold what.
+pub(super) struct Layout {
+    pub columns: usize,
+    pub token: usize,
+    pub tag: usize,
+    /// Whether tags are labels without `B-` or `I-`, so that a run of one label is a span.
+    bare: bool,
+    /// Whether an earlier column holds tags too.
+    has_rival: bool,
+}
+
+impl Layout {
+    pub fn of(rows: &[Vec<&str>], tag_column: Option<NonZeroUsize>) -> Option<Self> {
+        let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
+        rows.iter().for_each(|row| *widths.entry(row.len()).or_default() += 1);
+        let (columns, _) =
+            widths.into_iter().filter(|&(width, _)| width > 1).max_by_key(|&(_, rows)| rows)?;
+        let full = || rows.iter().filter(|row| row.len() == columns);
+        let holds_tags =
+            |&column: &usize| 2 * full().filter(|row| Tag::parse(row[column]).is_some()).count() > rows.len();
+        let tag = match tag_column {
+            Some(column) => Some(column.get() - 1).filter(|&column| column < columns)?,
+            None => (0..columns).rfind(holds_tags)?,
+        };
+        let is_index = |column: usize| columns > 2 && full().all(|row| row[column].parse::<f32>().is_ok());
+        let others = || (0..columns).filter(|&column| column != tag);
+        let token = others().find(|&column| !is_index(column)).or(others().next())?;
+        let bare = full().all(|row| matches!(Tag::parse(row[tag]), None | Some(Tag::Outside)))
+            && full().any(|row| Tag::parse(row[tag]).is_none());
+        let has_rival = tag_column.is_none() && others().any(|column| column != token && holds_tags(&column));
+        Some(Self { columns, token, tag, bare, has_rival })
+    }
+
+    /// The token and tag of a row, or the cell at fault and why.
+    #[inline]
+    pub fn parse<'a>(&self, cells: &[&'a str]) -> Result<(&'a str, Tag<'a>), (usize, Fault)> {
+        if cells.len() != self.columns {
+            return Err((0, Fault::new(format!("expected {} columns, found {}", self.columns, cells.len()))));
+        }
+        let tag = match Tag::require(cells[self.tag]) {
+            Err(_) if self.bare && !cells[self.tag].is_empty() => {
+                Tag::Within { slot: cells[self.tag], opens: false, closes: false }
+            }
+            tag => tag.map_err(|fault| (self.tag, fault))?,
+        };
+        Ok((cells[self.token], tag))
+    }
+}
+
+fn sample<'a>(source: &'a Source) -> Vec<Vec<&'a str>> {
+    let lines = source.filled_lines().filter(|line| !line.starts_with('#')).take(SAMPLE_LINES);
+    let cells = |line: &'a str| {
+        if line.contains('\t') {
+            split_at_tabs(line).take(MAX_COLUMNS).collect()
+        } else {
+            line.split_ascii_whitespace().take(MAX_COLUMNS).collect()
+        }
+    };
+    lines.map(cells).collect()
+}
+
+/// Keeps the memory for one endless line small.
+const MAX_COLUMNS: usize = 64;
+
+fn split_at_tabs(line: &str) -> impl Iterator<Item = &str> {
+    line.trim_ascii().split('\t').map(str::trim_ascii)
+}
+
+/// Cuts the first line of `text` at white space, in one pass over its bytes. Returns the line and the rest.
+#[inline]
+fn split_line<'a>(text: &'a str, cells: &mut Vec<&'a str>) -> (&'a str, &'a str) {
+    cells.clear();
+    let (bytes, mut start) = (text.as_bytes(), 0);
+    loop {
+        let length = bytes[start..].iter().position(|&byte| byte <= b' ' && byte.is_ascii_whitespace());
+        let end = length.map_or(bytes.len(), |length| start + length);
+        if end > start && cells.len() < MAX_COLUMNS {
+            cells.push(&text[start..end]);
+        }
+        match bytes.get(end) {
+            None => return (text, ""),
+            Some(b'\n') => return (&text[..end], &text[end + 1..]),
+            Some(_) => start = end + 1,
+        }
+    }
+}
+
+/// The sentence being read from rows, in this format or from CSV.
+#[derive(Default)]
+pub(super) struct Rows {
+    sentence: Sentence,
+    start: Option<usize>,
+    faulty: bool,
+    pub intent: Option<String>,
+}
+
+impl Rows {
+    /// Takes the row at byte `offset` of the source.
+    #[inline]
+    pub fn push(
+        &mut self,
+        source: &Source,
+        offset: usize,
+        row: Result<(&str, Tag), Fault>,
+        collector: &mut Collector,
+    ) {
+        self.start.get_or_insert(offset);
+        match row {
+            Ok((token, tag)) => self.sentence.push(token, tag),
+            Err(fault) => {
+                self.faulty = true;
+                collector.add_at(source, offset, Err(fault));
+            }
+        }
+    }
+
+    pub fn end_sentence(&mut self, source: &Source, collector: &mut Collector) {
+        let Some(start) = self.start.take() else { return };
+        let example = Example { intent: self.intent.take(), ..self.sentence.take(&mut collector.tally) };
+        if !std::mem::take(&mut self.faulty) {
+            collector.add_at(source, start, Ok(example));
+        }
+    }
+}
+
+fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Result<(), Error> {
+    let layout = Layout::of(&sample(source), options.tag_column).ok_or_else(|| {
+        source.unreadable(Fault::new(match options.tag_column {
+            Some(column) => {
+                format!("--tag-column is {column}, but the lines have no such column beside a token")
+            }
+            None => "no column holds tags such as O or B-city; name one with --tag-column".into(),
+        }))
+    })?;
+    if layout.has_rival {
+        collector
+            .tally
+            .add("several columns hold tags, so choose with --tag-column; the one read", layout.tag + 1);
+    }
+    let (mut rows, mut cells, mut rest) = (Rows::default(), Vec::new(), &*source.text);
+    while !rest.is_empty() {
+        let line;
+        (line, rest) = split_line(rest, &mut cells);
+        if cells.is_empty() || cells.contains(&"-DOCSTART-") {
+            rows.end_sentence(source, collector);
+            continue;
+        }
+        // Between tabs, tokens and labels may hold spaces.
+        if cells.len() != layout.columns && line.contains('\t') {
+            cells = split_at_tabs(line).take(MAX_COLUMNS).collect();
+        }
+        let row = layout.parse(&cells);
+        // `#` is also a token, so a comment is a line before a sentence that is not a row.
+        if rows.start.is_none()
+            && let Some(comment) = line.strip_prefix('#')
+            && row.is_err()
+        {
+            if let Some((_, intent)) =
+                comment.split_once(['=', ':']).filter(|(key, _)| key.trim() == "intent")
+            {
+                rows.intent = Some(intent.trim().into());
+            }
+            continue;
+        }
+        let row = row.map_err(|(cell, fault)| fault.after(offset_in(line, cells[cell])));
+        rows.push(source, offset_in(&source.text, line), row, collector);
+    }
+    rows.end_sentence(source, collector);
+    Ok(())
+}

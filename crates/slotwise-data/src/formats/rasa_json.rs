@@ -1,0 +1,105 @@
+//! Rasa's older JSON: `rasa_nlu_data.common_examples`, or such examples as a bare list.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use slotwise_core::{Example, Span};
+
+use super::{Fit, Format};
+use crate::collector::Collector;
+use crate::error::Fault;
+use crate::offsets::Offsets;
+use crate::source::Source;
+use crate::{Error, ReadOptions, json};
+
+pub(super) const FORMAT: Format = Format {
+    name: "rasa-json",
+    fit: |source| Fit::Certain.when(source.keys().has_any(&["rasa_nlu_data", "entities.entity"])),
+    read,
+};
+
+#[derive(Deserialize)]
+struct File<'a> {
+    #[serde(borrow)]
+    rasa_nlu_data: Data<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Data<'a> {
+    #[serde(borrow)]
+    common_examples: Vec<&'a RawValue>,
+    entity_synonyms: Vec<Synonym>,
+    regex_features: Vec<&'a RawValue>,
+    lookup_tables: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Synonym {
+    value: String,
+    synonyms: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `text` and `entities`")]
+struct Message {
+    text: String,
+    intent: Option<String>,
+    #[serde(default)]
+    entities: Vec<Located>,
+}
+
+#[derive(Deserialize)]
+struct Located {
+    start: i64,
+    end: i64,
+    #[serde(flatten)]
+    entity: Entity,
+}
+
+/// What Rasa says about a value, here and in inline marks.
+#[derive(Deserialize)]
+pub(crate) struct Entity {
+    pub entity: String,
+    pub role: Option<String>,
+    pub value: Option<Value>,
+}
+
+impl Entity {
+    /// A role makes a slot of its own, and a `value` other than the text is its preferred spelling.
+    pub fn span(self, text: &str, bytes: std::ops::Range<usize>) -> Span {
+        let slot = match self.role {
+            Some(role) => format!("{}.{role}", self.entity),
+            None => self.entity,
+        };
+        let value = self.value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        let canonical = value.filter(|value| value.trim() != text[bytes.clone()].trim());
+        Span { canonical, ..Span::new(slot, bytes) }
+    }
+}
+
+fn read(source: &Source, _: &ReadOptions, collector: &mut Collector) -> Result<(), Error> {
+    if !source.keys().has("rasa_nlu_data") {
+        return json::collect_all(source, collector, |record, _| parse(record).map(Some));
+    }
+    let data = json::require::<File>(source, &source.text)?.rasa_nlu_data;
+    let examples = data.common_examples.into_iter().map(RawValue::get);
+    json::collect(source, examples, collector, |record, _| parse(record).map(Some));
+    for Synonym { value, synonyms } in data.entity_synonyms {
+        synonyms.iter().for_each(|synonym| collector.add_synonym(None, synonym, &value));
+    }
+    collector.tally.add(UNUSED_BLOCKS, data.regex_features.len() + data.lookup_tables.len());
+    Ok(())
+}
+
+pub(super) const UNUSED_BLOCKS: &str = "regular expressions and lookup tables not used";
+
+fn parse(record: &str) -> Result<Example, Fault> {
+    let Message { text, intent, entities } = json::parse(record)?;
+    let offsets = Offsets::code_points(&text);
+    let spans = entities
+        .into_iter()
+        .map(|Located { start, end, entity }| Ok(entity.span(&text, offsets.bytes(start, end, None)?)))
+        .collect::<Result<_, _>>()?;
+    Ok(Example { text, spans, intent })
+}

@@ -1,0 +1,1 @@
+//! Runs the real `slotwise` binary, with a module for each topic.
