@@ -1,5 +1,9 @@
 use serde::{Deserialize, Serialize};
+use slotwise_nn::{Base, BlockKind};
 use slotwise_prompts::Templates;
+
+use crate::Result;
+use crate::architecture::Architecture;
 
 /// How a model finds values.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,4 +37,19 @@ pub struct Design {
     pub fold_case: bool,
     /// The most tokens that it reads at once. Longer texts are read in overlapping windows.
     pub window: usize,
+}
+
+impl Design {
+    /// Keeps the decoder's first and last layer, asks by a slot's bare name and runs one round.
+    /// The base alone cannot answer in this shape; it takes a start to teach it.
+    pub fn shrink(&mut self, base: &Base) -> Result<()> {
+        let blocks = Architecture::of(base, None)?.decoder.blocks;
+        let layers = blocks.iter().filter(|block| matches!(block.kind, BlockKind::SelfAttention(_))).count();
+        self.decoder_layers = (layers > 2).then(|| vec![0, layers - 1]);
+        self.templates.cue = "{slot}".into();
+        if let Method::Inverse { rounds, .. } = &mut self.method {
+            *rounds = 1;
+        }
+        Ok(())
+    }
 }

@@ -42,6 +42,14 @@ impl BaseId {
         }
     }
 
+    /// Whether both name one model, whatever version each is pinned to.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Folder { folder: a, .. }, Self::Folder { folder: b, .. }) => a.canonicalize().ok() == b.canonicalize().ok(),
+            _ => self.name() == other.name(),
+        }
+    }
+
     /// The hub id or the folder.
     pub fn name(&self) -> String {
         match self {

@@ -1,0 +1,134 @@
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use slotwise::{Hyperparameters, Method, Model, Start, TrainOptions};
+
+use crate::data::DataArgs;
+use crate::model::{RunArgs, predict};
+use crate::report::ReportArgs;
+
+/// Train a model on labelled sentences
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  slotwise train train.jsonl -o model --test test.jsonl")]
+pub struct Args {
+    /// Files or folders of labelled sentences
+    #[arg(required = true, value_name = "DATA")]
+    paths: Vec<PathBuf>,
+    /// The folder to save the model in
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Score the model on these labelled sentences afterwards
+    #[arg(long, value_name = "FILE")]
+    test: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    training: TrainArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
+pub enum MethodArg {
+    /// Ask once per slot what it refers to
+    Inverse,
+    /// Ask of every n-gram what it is
+    Template,
+}
+
+/// The options of every command that trains.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Training")]
+pub struct TrainArgs {
+    /// What to start from: none, or the folder of a start or an earlier model
+    #[arg(long, value_name = "START")]
+    pub from: Option<String>,
+    /// How the model finds values [default: inverse]
+    #[arg(long, value_enum)]
+    pub method: Option<MethodArg>,
+    /// A hub id or folder of a BART or GPT-2 checkpoint [default: facebook/bart-base]
+    #[arg(long, value_name = "HUB_ID|DIR")]
+    pub base: Option<String>,
+    /// The same data and seed give the same model
+    #[arg(long, value_name = "N", default_value_t)]
+    pub seed: u64,
+    /// Raw sentences to learn from as well, one a line
+    #[arg(long, value_name = "FILE")]
+    unlabelled: Option<PathBuf>,
+    /// A TOML file of `LABEL = "words"`, to name slots in prompts
+    #[arg(long, value_name = "FILE")]
+    slots: Option<PathBuf>,
+    /// A TOML file that replaces some prompt templates
+    #[arg(long, value_name = "FILE")]
+    prompts: Option<PathBuf>,
+    /// The longest n-gram of the template method, in words
+    #[arg(long, value_name = "N", default_value = "8")]
+    max_span: NonZeroUsize,
+    /// Passes over the data [default: by its size; 12 for a few dozen sentences]
+    #[arg(long, value_name = "N")]
+    epochs: Option<NonZeroUsize>,
+    /// Sentences in a step [default: by the data's size; 4 for a few dozen]
+    #[arg(long, value_name = "N")]
+    batch: Option<NonZeroUsize>,
+    /// The highest learning rate [default: by the batch size; 0.0006 for 4]
+    #[arg(long)]
+    rate: Option<f32>,
+    /// The share of activations dropped in training
+    #[arg(long)]
+    dropout: Option<f32>,
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| path.display().to_string())
+}
+
+impl TrainArgs {
+    pub fn options(&self, run: &RunArgs) -> Result<TrainOptions> {
+        let from = match self.from.as_deref() {
+            None => Start::default(),
+            Some("none") => Start::None,
+            Some(folder) => Start::Model(Box::new(Model::load(folder)?)),
+        };
+        let method = self.method.map(|method| match method {
+            MethodArg::Inverse => Method::Inverse,
+            MethodArg::Template => Method::Template { max_span: self.max_span.get() },
+        });
+        let label_map = |path: &Path| slotwise::label_map(&read_text(path)?).with_context(|| path.display().to_string());
+        let (epochs, batch) = (self.epochs.map(NonZeroUsize::get), self.batch.map(NonZeroUsize::get));
+        Ok(TrainOptions {
+            from,
+            method,
+            base: self.base.clone(),
+            seed: self.seed,
+            slot_words: self.slots.as_deref().map(label_map).transpose()?.unwrap_or_default(),
+            prompts: self.prompts.as_deref().map(read_text).transpose()?,
+            unlabelled: self.unlabelled.as_deref().map(read_text).transpose()?.unwrap_or_default().lines().map(String::from).collect(),
+            synonyms: Default::default(),
+            hyperparameters: Hyperparameters { epochs, batch, rate: self.rate, dropout: self.dropout },
+            precision: run.precision.into(),
+            observer: crate::progress::observer(),
+        })
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    // Everything that can be wrong with the arguments is found before the time is spent.
+    let dataset = args.data.read(&args.paths)?;
+    let test = args.test.as_ref().map(|path| args.data.read(&[path])).transpose()?;
+    let options = TrainOptions { synonyms: dataset.synonyms, ..args.training.options(&args.run)? };
+    Model::check_destination(&args.output)?;
+
+    let began = Instant::now();
+    let model = slotwise::train(&dataset.examples, &options)?;
+    model.save(&args.output)?;
+    let (slots, sentences, seconds) = (model.slots().count(), dataset.examples.len(), began.elapsed().as_secs_f32());
+    crate::say(format_args!("learnt {slots} slots from {sentences} sentences in {seconds:.1} s; saved in {}", args.output.display()));
+    match test {
+        Some(test) => args.report.print(&test.examples, &predict(&args.run.tagger(&model)?, &test.examples)?),
+        None => Ok(()),
+    }
+}

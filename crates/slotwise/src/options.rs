@@ -1,0 +1,148 @@
+use std::collections::BTreeMap;
+
+use slotwise_core::Observer;
+use slotwise_data::Synonyms;
+use slotwise_nn::{BaseId, Precision, Recipe};
+use slotwise_prompts::Templates;
+use slotwise_seq2seq::Design;
+
+use crate::{Error, Model, Result};
+
+pub(crate) const DEFAULT_BASE: &str = "facebook/bart-base";
+
+/// How a model finds values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// Asks once per slot what it refers to, then again with the first answers as context.
+    #[default]
+    Inverse,
+    /// The baseline: asks of every n-gram what it is.
+    Template {
+        /// The longest n-gram, in words and punctuation marks.
+        max_span: usize,
+    },
+}
+
+/// What training starts from.
+#[derive(Clone, Debug, Default)]
+pub enum Start {
+    /// The bare base.
+    #[default]
+    None,
+    /// A start of your own, or an earlier model, whose slots are kept.
+    Model(Box<Model>),
+}
+
+/// The optimizer's settings. Each follows the number of sentences unless it is set.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hyperparameters {
+    /// Passes over the sentences.
+    pub epochs: Option<usize>,
+    /// Sentences in a step.
+    pub batch: Option<usize>,
+    /// The highest learning rate.
+    pub rate: Option<f32>,
+    /// The share of activations that is dropped.
+    pub dropout: Option<f32>,
+}
+
+/// How to train. Set what you need, and take the rest from `..Default::default()`.
+#[derive(Clone, Debug, Default)]
+pub struct TrainOptions {
+    /// What to start from.
+    pub from: Start,
+    /// How to find values. A model in `from` brings its own.
+    pub method: Option<Method>,
+    /// A hub id or a folder of a BART or GPT-2 checkpoint; BART-base by default. A model in `from` brings its own.
+    pub base: Option<String>,
+    /// The same data and seed give the same model.
+    pub seed: u64,
+    /// How to name some labels in prompts.
+    pub slot_words: BTreeMap<String, String>,
+    /// TOML text that replaces some of the prompt templates.
+    pub prompts: Option<String>,
+    /// Raw sentences from the same domain to learn from as well.
+    pub unlabelled: Vec<String>,
+    /// Preferred spellings, which the model adds to matching values.
+    pub synonyms: Synonyms,
+    /// The optimizer's settings.
+    pub hyperparameters: Hyperparameters,
+    /// The number type of the base's weights in training.
+    pub precision: Precision,
+    /// Hears of progress, and can stop the run.
+    pub observer: Observer,
+}
+
+impl Method {
+    pub(crate) fn design(self) -> Design {
+        let method = match self {
+            Self::Inverse => slotwise_seq2seq::Method::Inverse { rounds: 2, gate: 0.9 },
+            Self::Template { max_span } => slotwise_seq2seq::Method::Template { max_span },
+        };
+        Design { method, decoder_layers: None, templates: Templates::default(), fold_case: true, window: 0 }
+    }
+}
+
+impl TrainOptions {
+    /// The model that training adds to.
+    pub(crate) fn origin(&self) -> Result<Model> {
+        let (base, method) = (BaseId::parse(self.base.as_deref().unwrap_or(DEFAULT_BASE)), self.method.unwrap_or_default());
+        let mut model = match &self.from {
+            Start::None => Model::untrained(base.clone(), method.design()),
+            Start::Model(model) => Model::clone(model),
+        };
+        let manifest = &mut model.manifest;
+        if self.base.is_some() && !base.is_same_as(&manifest.base) {
+            let (own, wanted) = (manifest.base.name(), base.name());
+            return Err(Error::BadOption(format!("the start runs on `{own}`, not `{wanted}`; train from none instead")));
+        }
+        if self.method.is_some() {
+            let wanted = method.design().method;
+            if std::mem::discriminant(&wanted) != std::mem::discriminant(&manifest.design.method) {
+                return Err(Error::BadOption("the start uses another method; train from none instead".into()));
+            }
+            if method != Method::Inverse {
+                manifest.design.method = wanted;
+            }
+        }
+        if manifest.slots.is_empty() {
+            // These describe the user's text, of which a start has seen none.
+            (manifest.design.fold_case, manifest.design.window) = (true, 0);
+        }
+        manifest.design.templates = manifest.design.templates.changed(self.prompts.as_deref().unwrap_or_default())?;
+        Ok(model)
+    }
+}
+
+impl Hyperparameters {
+    /// Small sets want many small steps. Large ones learn as much in fewer passes, and faster in larger steps.
+    pub(crate) fn recipe(&self, sentences: usize, seed: u64) -> Result<Recipe> {
+        const FEWEST_STEPS: usize = 48;
+        let size = (sentences as f32 / 100.0).max(1.0);
+        let batch = self.batch.unwrap_or((2 * (2.0 * size.sqrt()).round() as usize).min(32));
+        if batch == 0 || self.epochs == Some(0) {
+            return Err(Error::BadOption("epochs and batch size must be at least 1".into()));
+        }
+        let epochs = ((12.0 * size.powf(-0.32)).round() as usize).max(FEWEST_STEPS.div_ceil(sentences.div_ceil(batch)));
+        let (rate, dropout) = (self.rate.unwrap_or(6e-4 * (batch as f32 / 4.0).powf(0.25)), self.dropout.unwrap_or(0.1));
+        if !(rate > 0.0 && rate.is_finite() && (0.0..1.0).contains(&dropout)) {
+            return Err(Error::BadOption("the learning rate must be above 0, and dropout from 0 to under 1".into()));
+        }
+        Ok(Recipe { epochs: self.epochs.unwrap_or(epochs), batch, rate, dropout, seed })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_follow_the_size_of_the_data() {
+        let shapes = [1, 5, 40, 300, 8000, 50_000].map(|sentences| {
+            let Recipe { epochs, batch, .. } = Hyperparameters::default().recipe(sentences, 0).unwrap();
+            (epochs, batch)
+        });
+        assert_eq!(shapes, [(48, 4), (24, 4), (12, 4), (8, 6), (3, 32), (2, 32)]);
+    }
+}
