@@ -17,7 +17,12 @@ pub struct Args {
     gold: Vec<PathBuf>,
     /// Any tool's output for the same sentences, in the same order and in any format
     #[arg(long, value_name = "FILE")]
-    predictions: PathBuf,
+    predictions: Option<PathBuf>,
+    /// The model to score
+    #[arg(short, long, value_name = "DIR")]
+    model: Option<PathBuf>,
+    #[command(flatten)]
+    run: crate::model::RunArgs,
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
@@ -26,7 +31,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let gold = args.data.read(&args.gold)?;
-    let predicted = read_predictions(&args.predictions, &gold, &args.data)?;
+    let predicted = match (&args.predictions, &args.model) {
+        (Some(path), _) => read_predictions(path, &gold, &args.data)?,
+        (_, model) => crate::model::predict(&args.run.tagger(&slotwise::Model::load(model.as_ref().unwrap())?)?, &gold.examples)?,
+    };
     args.report.print(&gold.examples, &predicted)
 }
 

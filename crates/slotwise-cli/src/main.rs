@@ -3,8 +3,12 @@
 mod completions;
 mod data;
 mod eval;
+mod model;
+mod progress;
 mod report;
 mod sample;
+mod start;
+mod train;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -15,13 +19,21 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "slotwise", version)]
 enum Command {
+    Train(train::Args),
+    Start(start::Args),
     Eval(eval::Args),
     Sample(sample::Args),
     Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
+    if std::env::var_os("CANDLE_NUM_THREADS").is_none() {
+        // SAFETY: no other thread exists yet. candle's own pool would spin against rayon's for the same cores.
+        unsafe { std::env::set_var("CANDLE_NUM_THREADS", "1") };
+    }
     let outcome = match Command::parse() {
+        Command::Train(args) => train::run(args),
+        Command::Start(args) => start::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Sample(args) => sample::run(args),
         Command::Completions(args) => completions::run(args),
@@ -44,6 +56,11 @@ fn main() -> ExitCode {
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let in_json = error.downcast_ref().and_then(serde_json::Error::io_error_kind);
     error.downcast_ref().map(io::Error::kind).or(in_json) == Some(io::ErrorKind::BrokenPipe)
+}
+
+/// An error that exits as bad usage does.
+fn usage(message: &str) -> anyhow::Error {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).into()
 }
 
 /// Tells the user something. Unlike `eprintln!`, it does not panic when standard error is closed.
