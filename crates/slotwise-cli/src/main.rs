@@ -15,6 +15,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+// Layers free and take back megabytes at a time, which the system allocator pays for in page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Train a slot tagger from a few dozen labelled sentences
 #[derive(Parser)]
 #[command(name = "slotwise", version)]

@@ -5,7 +5,10 @@ use rten_tensor::NdTensorView;
 use serde::{Deserialize, Serialize};
 
 use super::Matrix;
-use super::simd::{add_scaled, peak, vectorized};
+use super::quantize::{Inputs, Scales, quantize_weight};
+use super::simd::vectorized;
+#[cfg(target_arch = "x86_64")]
+use super::vnni::Panels;
 
 /// The number type of the products with the base model's weights.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,57 +29,59 @@ thread_local! {
 }
 
 /// A weight matrix, packed once for this CPU's kernel.
-pub struct Frozen {
-    outputs: usize,
-    packed: Packed,
-}
+pub struct Frozen(Packed);
 
 enum Packed {
     F32(PackedBMatrix<f32>),
-    Int8 { levels: PackedBMatrix<i8>, steps: Vec<f32>, sums: Vec<i32> },
+    Int8(PackedBMatrix<i8>, Scales),
+    #[cfg(target_arch = "x86_64")]
+    Vnni(Panels, Scales),
 }
 
 impl Frozen {
     /// Packs `weight`, which has a row per output.
-    pub fn new(weight: Matrix, precision: Precision) -> Self {
-        match precision {
-            Precision::Int8 => Self::int8(weight, top_level(INT8.with(Int8Gemm::may_saturate))),
-            Precision::F32 => {
-                let packed = F32.with(|gemm| gemm.prepack_b(view(&weight.data, weight.cols).transposed()));
-                Self { outputs: weight.height(), packed: Packed::F32(packed) }
-            }
+    pub fn new(weight: &Matrix, precision: Precision) -> Self {
+        if precision == Precision::F32 {
+            return Self(Packed::F32(F32.with(|gemm| gemm.prepack_b(view(&weight.data, weight.cols).transposed()))));
         }
+        let (levels, scales) = quantize_weight(weight, top_level(INT8.with(Int8Gemm::may_saturate)));
+        #[cfg(target_arch = "x86_64")]
+        if let Some(panels) = Panels::new(&levels, weight.cols) {
+            return Self(Packed::Vnni(panels, scales));
+        }
+        Self::portable((levels, scales), weight.cols)
     }
 
-    fn int8(weight: Matrix, top: f32) -> Self {
-        let (levels, steps, sums) = quantize_weight(&weight, top);
-        let levels = INT8.with(|gemm| gemm.prepack_b(view(&levels, weight.cols).transposed()));
-        Self { outputs: weight.height(), packed: Packed::Int8 { levels, steps, sums } }
+    fn portable((levels, scales): (Vec<i8>, Scales), inputs: usize) -> Self {
+        Self(Packed::Int8(INT8.with(|gemm| gemm.prepack_b(view(&levels, inputs).transposed())), scales))
     }
 
     /// `x * weightᵀ + bias`
     pub fn apply(&self, x: &Matrix, bias: &[f32]) -> Matrix {
-        let mut y = Matrix::zeros(x.height(), self.outputs);
-        match &self.packed {
+        match &self.0 {
             Packed::F32(weight) => {
+                let mut y = Matrix { data: bias.repeat(x.height()), cols: bias.len() };
                 let (a, b) = (GemmInputA::Unpacked(view(&x.data, x.cols)), GemmInputB::Packed(weight));
-                F32.with(|gemm| gemm.gemm(&mut y.data, a, b, GemmOptions::default())).expect("shapes match");
-                y.rows_mut().for_each(|row| add_scaled(row, 1.0, bias));
+                let options = GemmOptions { beta: 1.0, ..GemmOptions::default() };
+                F32.with(|gemm| gemm.gemm(&mut y.data, a, b, options)).expect("shapes match");
+                y
             }
-            Packed::Int8 { levels, steps, sums } => {
-                let (inputs, grids) = quantize_inputs(x);
-                let (a, b) = (GemmInputA::Unpacked(view(&inputs, x.cols)), GemmInputB::Packed(levels));
+            Packed::Int8(weight, Scales { steps, sums }) => {
+                let (inputs, mut y) = (Inputs::new(x), Matrix::zeros(x.height(), bias.len()));
+                let (a, b) = (GemmInputA::Unpacked(view(&inputs.levels, x.cols)), GemmInputB::Packed(weight));
                 let products = bytemuck::cast_slice_mut(&mut y.data);
                 INT8.with(|gemm| gemm.gemm(products, a, b, GemmOptions::default())).expect("shapes match");
-                vectorized!(for (row, grid) in y.rows_mut().zip(grids) {
+                vectorized!(for (row, grid) in y.rows_mut().zip(inputs.grids) {
                     for (((y, step), sum), bias) in row.iter_mut().zip(steps).zip(sums).zip(bias) {
                         let product = (y.to_bits() as i32).wrapping_sub(grid.zero.wrapping_mul(*sum));
                         *y = product as f32 * (grid.step * step) + bias;
                     }
                 });
+                y
             }
+            #[cfg(target_arch = "x86_64")]
+            Packed::Vnni(panels, scales) => Matrix { data: panels.multiply(&Inputs::new(x), scales, bias), cols: bias.len() },
         }
-        y
     }
 }
 
@@ -87,46 +92,6 @@ fn view<T>(data: &[T], cols: usize) -> NdTensorView<'_, T, 2> {
 /// Without VNNI, x86 adds two `u8 * i8` products in 16 bits and silently saturates, so weights give up a bit.
 fn top_level(may_saturate: bool) -> f32 {
     if may_saturate { 63.0 } else { 127.0 }
-}
-
-/// Adding this to a small float leaves its nearest integer in the low bits; unlike `as`, that vectorizes.
-const ROUNDER: f32 = 12_582_912.0;
-
-/// Levels in `-top..=top`, and each row's step and sum of levels.
-pub(crate) fn quantize_weight(weight: &Matrix, top: f32) -> (Vec<i8>, Vec<f32>, Vec<i32>) {
-    let (mut levels, mut steps, mut sums) = (vec![0; weight.data.len()], Vec::new(), Vec::new());
-    vectorized!(for (row, levels) in weight.rows().zip(levels.chunks_exact_mut(weight.cols)) {
-        let step = (peak(row, f32::abs) / top).max(f32::MIN_POSITIVE);
-        let per_step = step.recip();
-        for (level, w) in levels.iter_mut().zip(row) {
-            *level = (w * per_step + ROUNDER).to_bits() as i8;
-        }
-        steps.push(step);
-        sums.push(levels.iter().map(|&level| i32::from(level)).sum());
-    });
-    (levels, steps, sums)
-}
-
-/// A token's value is `(level - zero) * step`.
-struct Grid {
-    step: f32,
-    zero: i32,
-}
-
-fn quantize_inputs(x: &Matrix) -> (Vec<u8>, Vec<Grid>) {
-    let (mut levels, mut grids) = (vec![0; x.data.len()], Vec::with_capacity(x.height()));
-    vectorized!(for (row, levels) in x.rows().zip(levels.chunks_exact_mut(x.cols)) {
-        let (below, above) = (peak(row, |x| -x), peak(row, |x| x));
-        // One level is spare, because the zero point is rounded too.
-        let step = ((below + above) / 254.0).max(f32::MIN_POSITIVE);
-        let per_step = step.recip();
-        let zero = (below * per_step).round_ties_even();
-        for (level, x) in levels.iter_mut().zip(row) {
-            *level = (x * per_step + (zero + ROUNDER)).to_bits() as u8;
-        }
-        grids.push(Grid { step, zero: zero as i32 });
-    });
-    (levels, grids)
 }
 
 #[cfg(test)]
@@ -142,15 +107,24 @@ mod tests {
             let product = tensor(&x).matmul(&tensor(&weight).t().unwrap()).unwrap();
             let plain = product.broadcast_add(&tensor(&bias)).unwrap();
             for (frozen, tolerance) in [
-                (Frozen::new(weight.clone(), Precision::F32), 1e-5),
-                (Frozen::new(weight.clone(), Precision::Int8), 0.03),
-                (Frozen::int8(weight.clone(), top_level(true)), 0.03),
+                (Frozen::new(&weight, Precision::F32), 1e-5),
+                (Frozen::new(&weight, Precision::Int8), 0.03),
+                (Frozen::portable(quantize_weight(&weight, top_level(true)), inputs), 0.03),
             ] {
                 let y = frozen.apply(&x, &bias.data);
                 assert!(relative_error(&tensor(&y), &plain) < tolerance);
                 let last = frozen.apply(&x.select(&[rows - 1]), &bias.data);
                 assert_eq!(last.data, y.row(rows - 1), "neighbours changed a row");
             }
+        }
+    }
+
+    #[test]
+    fn the_kernel_for_this_cpu_equals_the_portable_one_exactly() {
+        for (rows, outputs) in (0..14).zip([1, 15, 16, 17, 63, 64, 65, 200].into_iter().cycle()) {
+            let (x, weight, bias) = (random(1, rows, 36), random(2, outputs, 36), random(3, 1, outputs).data);
+            let portable = Frozen::portable(quantize_weight(&weight, top_level(INT8.with(Int8Gemm::may_saturate))), 36);
+            assert_eq!(Frozen::new(&weight, Precision::Int8).apply(&x, &bias), portable.apply(&x, &bias));
         }
     }
 
@@ -163,7 +137,7 @@ mod tests {
 
     #[test]
     fn extreme_and_empty_rows_are_exact() {
-        let frozen = Frozen::new(Matrix { data: vec![1.0; 512], cols: 512 }, Precision::Int8);
+        let frozen = Frozen::new(&Matrix { data: vec![1.0; 512], cols: 512 }, Precision::Int8);
         let x = Matrix { data: [[2.0; 512], [0.0; 512], [-2.0; 512]].concat(), cols: 512 };
         let y = frozen.apply(&x, &[0.0]).data;
         assert!((y[0] - 1024.0).abs() < 0.01 && y[1] == 0.0 && (y[2] + 1024.0).abs() < 0.01, "{y:?}");

@@ -8,10 +8,13 @@ mod lists;
 mod matrix;
 pub(crate) mod simd;
 pub(crate) mod standard;
+mod quantize;
+#[cfg(target_arch = "x86_64")]
+mod vnni;
 
 pub use activation::Activation;
 pub use dropout::Dropout;
-pub(crate) use frozen::quantize_weight;
+pub(crate) use quantize::{Scales, quantize_weight};
 pub use frozen::{Frozen, Precision};
 pub use lists::Lists;
 pub use matrix::Matrix;

@@ -7,15 +7,21 @@ pub const LANES: usize = 16;
 /// Runs `body` compiled for the widest vectors of this CPU. Only inlined code gains, hence the macro.
 macro_rules! vectorized {
     ($body:expr) => {
-        rten_simd::SimdOp::dispatch($crate::kernels::simd::Vectorized(
+        $crate::kernels::simd::dispatch(
             #[inline(always)]
             || $body,
-        ))
+        )
     };
 }
 pub(crate) use vectorized;
 
-pub struct Vectorized<F>(pub F);
+/// The bound makes the closure `FnOnce` itself; any other kind is called through a shim that is not inlined.
+#[inline(always)]
+pub fn dispatch<T>(body: impl FnOnce() -> T) -> T {
+    Vectorized(body).dispatch()
+}
+
+struct Vectorized<F>(F);
 
 impl<T, F: FnOnce() -> T> SimdOp for Vectorized<F> {
     type Output = T;

@@ -95,10 +95,10 @@ impl Linear {
             (layout.push(down_name, down), layout.push(up_name, up))
         });
         let training = training.map(|(down, up)| {
-            let transposed = Frozen::new(weight.transposed(), loader.precision);
+            let transposed = Frozen::new(&weight.transposed(), loader.precision);
             Training { transposed, no_bias: vec![0.0; inputs], rank, down, up }
         });
-        Ok(Self { weight: Frozen::new(weight, loader.precision), bias, training })
+        Ok(Self { weight: Frozen::new(&weight, loader.precision), bias, training })
     }
 
     pub fn outputs(&self) -> usize {

@@ -6,7 +6,7 @@ use safetensors::tensor::{Dtype, Metadata, TensorView};
 
 use super::Trainable;
 use super::checkpoint::append_floats;
-use crate::kernels::{Matrix, quantize_weight};
+use crate::kernels::{Matrix, Scales, quantize_weight};
 use crate::{Error, Result};
 
 /// How an adapter's weights are stored.
@@ -53,7 +53,7 @@ impl Adapter {
                         tensors.push((name, Dtype::F16, shape, bytes));
                     }
                     Storage::Int8 => {
-                        let (levels, steps, _) = quantize_weight(&matrix, 127.0);
+                        let (levels, Scales { steps, .. }) = quantize_weight(&matrix, 127.0);
                         let step_bytes = steps.iter().flat_map(|step| step.to_le_bytes()).collect();
                         tensors.push((format!("{name}.steps"), Dtype::F32, vec![steps.len()], step_bytes));
                         tensors.push((name, Dtype::I8, shape, bytemuck::cast_vec(levels)));
