@@ -11,7 +11,7 @@ use slotwise_data::{Dataset, Encoding, Format, ReadOptions};
 #[command(next_help_heading = "Reading labelled data")]
 pub struct DataArgs {
     /// The files' format [default: recognised from their content]
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Format::names()).try_map(|name| name.parse::<Format>()))]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Format>(Format::names()))]
     format: Option<Format>,
     /// The files' encoding, such as windows-1252 [default: UTF-8, or UTF-16 with a byte-order mark]
     #[arg(long)]
@@ -30,15 +30,32 @@ pub struct DataArgs {
 impl DataArgs {
     pub fn options(&self) -> ReadOptions {
         let Self { format, encoding, tag_column, tag_names, skip_invalid } = self.clone();
-        ReadOptions { format, encoding, tag_column, tag_names, skip_invalid }
+        ReadOptions { format, encoding, tag_column, tag_names, skip_invalid, predictions: false }
     }
 
     /// Reads files and folders, and tells the user what was repaired or skipped.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Dataset> {
-        let dataset = slotwise_data::read(paths, &self.options())?;
-        print_notices(&dataset.notices);
-        Ok(dataset)
+        read(paths, &self.options())
     }
+
+    /// Reads a tool's output. From Label Studio, that is the predictions rather than the annotations.
+    pub fn read_predictions(&self, path: &Path) -> Result<Dataset> {
+        read(&[path], &ReadOptions { predictions: true, ..self.options() })
+    }
+}
+
+fn read(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Dataset> {
+    let dataset = slotwise_data::read(paths, options)?;
+    print_notices(&dataset.notices);
+    Ok(dataset)
+}
+
+/// Parses a value from one of `names`, which help and completions then list.
+pub fn one_of<T>(names: impl Iterator<Item = &'static str>) -> impl TypedValueParser<Value = T>
+where
+    T: std::str::FromStr<Err = String> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
 }
 
 pub fn print_notices(notices: &[String]) {

@@ -31,7 +31,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn read_predictions(path: &Path, gold: &Dataset, data: &DataArgs) -> Result<Vec<Example>> {
-    let mut predicted = data.read(&[path])?;
+    let mut predicted = data.read_predictions(path)?;
     match slotwise_eval::align(&gold.examples, &mut predicted.examples) {
         Ok(()) => Ok(predicted.examples),
         Err(error @ AlignError::Text { index, .. }) => {

@@ -1,6 +1,8 @@
 //! The `slotwise` command. Results go to standard output, and messages to standard error.
 
+mod check;
 mod completions;
+mod convert;
 mod data;
 mod eval;
 mod report;
@@ -16,6 +18,8 @@ use clap::Parser;
 #[command(name = "slotwise", version)]
 enum Command {
     Eval(eval::Args),
+    Check(check::Args),
+    Convert(convert::Args),
     Sample(sample::Args),
     Completions(completions::Args),
 }
@@ -23,6 +27,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Eval(args) => eval::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Convert(args) => convert::run(args),
         Command::Sample(args) => sample::run(args),
         Command::Completions(args) => completions::run(args),
     };

@@ -1,11 +1,11 @@
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use slotwise_core::Tagged;
+use slotwise_data::OutputFormat;
 
-use crate::data::DataArgs;
+use crate::convert::write_all;
+use crate::data::{DataArgs, one_of};
 
 /// Draw a small training set that mentions each slot at least K times
 #[derive(clap::Args)]
@@ -20,16 +20,24 @@ pub struct Args {
     /// The same seed draws the same sentences
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// The format to write
+    #[arg(long, value_name = "FORMAT", default_value = "jsonl", ignore_case = true, value_parser = one_of::<OutputFormat>(OutputFormat::names()))]
+    to: OutputFormat,
     #[command(flatten)]
     data: DataArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let examples = args.data.read(&args.files)?.examples;
-    let support = slotwise_data::sample(&examples, args.shots.get(), args.seed);
+    let dataset = args.data.read(&args.files)?;
+    let support = slotwise_data::sample(&dataset.examples, args.shots.get(), args.seed);
     ensure!(!support.is_empty(), "no sentence has a labelled span");
-    for example in support {
-        writeln!(io::stdout(), "{}", serde_json::to_string(&Tagged::from(example))?)?;
+    for (slot, count) in slotwise_data::count_slots(&support) {
+        if count.spans < args.shots.get() {
+            crate::say(format_args!(
+                "note: the data mentions `{slot}` fewer than {} times: {}",
+                args.shots, count.spans
+            ));
+        }
     }
-    Ok(())
+    write_all(None, args.to, &support, dataset.synonyms)
 }

@@ -1,12 +1,13 @@
 //! The one place where every format's sentences are trimmed, checked and counted.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use slotwise_core::{Example, MAX_TEXT_BYTES, Span};
 
-use crate::dataset::{Dataset, Origin, add_canonical};
+use crate::dataset::{Dataset, Origin};
 use crate::error::{Fault, Problem};
 use crate::source::{Source, offset_in};
+use crate::synonyms::{Declared, Scope, add_canonical};
 
 /// How often each thing worth telling the user happened.
 #[derive(Default)]
@@ -31,10 +32,7 @@ pub(crate) struct Collector {
     pub problems: Vec<Problem>,
     /// Counts for the current file.
     pub tally: Tally,
-    /// A file of synonyms alone is not an empty one.
-    pub synonyms_declared: usize,
-    /// Synonyms that name no slot, and so hold for all.
-    shared_synonyms: BTreeMap<String, String>,
+    pub synonyms: Declared,
 }
 
 impl Collector {
@@ -49,7 +47,7 @@ impl Collector {
             Ok(example) => {
                 for span in &example.spans {
                     if let Some(canonical) = &span.canonical {
-                        self.add_synonym(Some(&span.slot), example.value(span), canonical);
+                        self.add_synonym(Scope::Slot(span.slot.clone()), example.value(span), canonical);
                     }
                 }
                 let origin = Origin { file: self.dataset.files.len(), line: source.line_at(offset) };
@@ -60,15 +58,9 @@ impl Collector {
         }
     }
 
-    /// Declares `value` another spelling of `canonical`, for one slot or for all.
-    pub fn add_synonym(&mut self, slot: Option<&str>, value: &str, canonical: &str) {
-        self.synonyms_declared += 1;
-        let values = match slot {
-            Some(slot) => self.dataset.synonyms.entry(slot.into()).or_default(),
-            None => &mut self.shared_synonyms,
-        };
-        let known = values.entry(value.trim().to_lowercase()).or_insert_with(|| canonical.into());
-        let conflicts = usize::from(known != canonical);
+    /// Declares `value` another spelling of `canonical`.
+    pub fn add_synonym(&mut self, scope: Scope, value: &str, canonical: &str) {
+        let conflicts = usize::from(!self.synonyms.add(scope, value, canonical));
         self.tally.add("synonyms given a second meaning, where the first is kept", conflicts);
     }
 
@@ -95,14 +87,8 @@ impl Collector {
     }
 
     pub fn finish(self) -> Dataset {
-        let Self { mut dataset, shared_synonyms, .. } = self;
-        if !shared_synonyms.is_empty() {
-            let spans = dataset.examples.iter().flat_map(|example| &example.spans);
-            for slot in spans.map(|span| &span.slot).collect::<BTreeSet<_>>() {
-                let own = dataset.synonyms.entry(slot.clone()).or_default();
-                *own = shared_synonyms.clone().into_iter().chain(std::mem::take(own)).collect();
-            }
-        }
+        let Self { mut dataset, synonyms, .. } = self;
+        dataset.synonyms = synonyms.resolve(&dataset.examples);
         if !dataset.synonyms.is_empty() {
             dataset.examples.iter_mut().for_each(|example| add_canonical(example, &dataset.synonyms));
         }

@@ -1,10 +1,8 @@
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use slotwise_core::Example;
 
-/// For each slot, the preferred spelling of each lower-cased value.
-pub type Synonyms = BTreeMap<String, BTreeMap<String, String>>;
+use crate::Synonyms;
 
 /// Everything that was read from some files.
 #[derive(Clone, Debug, Default)]
@@ -35,14 +33,5 @@ impl Dataset {
     pub fn place(&self, index: usize) -> String {
         let Origin { file, line } = self.origins[index];
         format!("{}:{line}", self.files[file].display())
-    }
-}
-
-/// Gives each value that is a known synonym its preferred spelling, unless it has one.
-pub fn add_canonical(example: &mut Example, synonyms: &Synonyms) {
-    for span in example.spans.iter_mut().filter(|span| span.canonical.is_none()) {
-        if let Some(values) = synonyms.get(&span.slot) {
-            span.canonical = values.get(&example.text[span.bytes.clone()].to_lowercase()).cloned();
-        }
     }
 }

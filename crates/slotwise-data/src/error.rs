@@ -25,6 +25,8 @@ pub enum Error {
     UnknownFormat { path: PathBuf },
     #[error("{} could be {}; choose with --format", path.display(), choices.join(" or "))]
     AmbiguousFormat { path: PathBuf, choices: Vec<&'static str> },
+    #[error("{}:{line}: {message}", path.display())]
+    Record { path: PathBuf, line: usize, message: String },
     /// A fault that leaves the rest of its file unreadable.
     #[error("{0}")]
     Unreadable(Box<Problem>),

@@ -140,3 +140,18 @@ impl Keys {
         keys.iter().any(|key| self.has(key))
     }
 }
+
+/// A string without its quotes, and any other value as JSON.
+pub(crate) fn plain(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Undoes a map's sorting, given where the first item under each key lies in the file.
+pub(crate) fn in_file_order<'a, T>(
+    map: BTreeMap<String, T>,
+    first: impl Fn(&T) -> Option<&'a RawValue>,
+) -> Vec<(String, T)> {
+    let mut entries: Vec<_> = map.into_iter().collect();
+    entries.sort_by_key(|(_, items)| first(items).map(|item| item.get().as_ptr()));
+    entries
+}

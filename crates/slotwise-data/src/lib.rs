@@ -6,20 +6,31 @@
 //! # Ok::<(), slotwise_data::Error>(())
 //! ```
 
+mod audit;
 mod collector;
 mod dataset;
 mod error;
 mod formats;
 mod json;
+mod marks;
 mod offsets;
 mod read;
+mod records;
 mod sample;
 mod source;
+mod synonyms;
 mod tags;
+mod write;
+mod yaml;
 
-pub use dataset::{Dataset, Origin, Synonyms, add_canonical};
+pub use audit::{Audit, SharedSentences, SlotCount, count_slots};
+pub use dataset::{Dataset, Origin};
 pub use error::{Error, Problem};
 pub use formats::Format;
+pub use formats::episodes::{Episode, read_episodes};
 pub use read::{ReadOptions, read, read_from};
+pub use records::{Record, RecordFormat, RecordOptions, Records};
 pub use sample::sample;
 pub use source::{Encoding, MAX_LINE_BYTES};
+pub use synonyms::{Synonyms, add_canonical};
+pub use write::{Content, OutputFormat, Writer};

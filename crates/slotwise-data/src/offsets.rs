@@ -1,6 +1,8 @@
-//! From the offsets that other tools count to bytes.
+//! Between bytes and the offsets that other tools count.
 
 use std::ops::Range;
+
+use slotwise_core::{Example, Span};
 
 use crate::error::Fault;
 
@@ -50,6 +52,19 @@ impl<'a> Offsets<'a> {
             _ => Ok(first..last),
         }
     }
+}
+
+/// Each span with its range in code points, in one pass over the text.
+pub(crate) fn code_points(example: &Example) -> impl Iterator<Item = (&Span, Range<usize>)> {
+    let (is_ascii, mut byte, mut end) = (example.text.is_ascii(), 0, 0);
+    example.spans.iter().map(move |span| {
+        if is_ascii {
+            return (span, span.bytes.clone());
+        }
+        let start = end + example.text[byte..span.bytes.start].chars().count();
+        (byte, end) = (span.bytes.end, start + example.value(span).chars().count());
+        (span, start..end)
+    })
 }
 
 #[cfg(test)]

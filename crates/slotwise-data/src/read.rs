@@ -24,6 +24,8 @@ pub struct ReadOptions {
     pub tag_names: Vec<String>,
     /// Leave out invalid sentences and count them, instead of failing.
     pub skip_invalid: bool,
+    /// Read Label Studio's predictions in place of its annotations.
+    pub predictions: bool,
 }
 
 /// Reads files and folders of labelled sentences, in any mix of formats.
@@ -55,7 +57,7 @@ fn read_some(
     read: impl FnOnce(&mut Collector) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let found = |collector: &Collector| {
-        (collector.dataset.examples.len(), collector.problems.len(), collector.synonyms_declared)
+        (collector.dataset.examples.len(), collector.problems.len(), collector.synonyms.count)
     };
     let (before, notices) = (found(collector), collector.dataset.notices.len());
     read(collector)?;
@@ -95,7 +97,7 @@ fn read_source(source: &Source, options: &ReadOptions, collector: &mut Collector
     Ok(())
 }
 
-fn finish(mut collector: Collector, options: &ReadOptions) -> Result<Dataset, Error> {
+pub(crate) fn finish(mut collector: Collector, options: &ReadOptions) -> Result<Dataset, Error> {
     let problems = std::mem::take(&mut collector.problems);
     if !problems.is_empty() && (!options.skip_invalid || collector.dataset.examples.is_empty()) {
         return Err(Error::Invalid(problems));

@@ -10,6 +10,7 @@ use crate::collector::Collector;
 use crate::error::Fault;
 use crate::source::{Source, offset_in};
 use crate::tags::{Sentence, Tag};
+use crate::write::{Draft, Keeps, Row, Style};
 use crate::{Error, ReadOptions};
 
 pub(super) const FORMAT: Format = Format {
@@ -45,10 +46,20 @@ impl Layout {
         let is_index = |column: usize| columns > 2 && full().all(|row| row[column].parse::<f32>().is_ok());
         let others = || (0..columns).filter(|&column| column != tag);
         let token = others().find(|&column| !is_index(column)).or(others().next())?;
-        let bare = full().all(|row| matches!(Tag::parse(row[tag]), None | Some(Tag::Outside)))
-            && full().any(|row| Tag::parse(row[tag]).is_none());
         let has_rival = tag_column.is_none() && others().any(|column| column != token && holds_tags(&column));
-        Some(Self { columns, token, tag, bare, has_rival })
+        Some(Self { has_rival, ..Self::named(columns, token, tag, rows) })
+    }
+
+    pub fn named(columns: usize, token: usize, tag: usize, rows: &[Vec<&str>]) -> Self {
+        let tags = || {
+            rows.iter()
+                .filter_map(|row| row.get(tag))
+                .filter(|tag| !tag.is_empty())
+                .map(|tag| Tag::parse(tag))
+        };
+        let bare =
+            tags().any(|tag| tag.is_none()) && tags().all(|tag| matches!(tag, None | Some(Tag::Outside)));
+        Self { columns, token, tag, bare, has_rival: false }
     }
 
     /// The token and tag of a row, or the cell at fault and why.
@@ -187,4 +198,52 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
     }
     rows.end_sentence(source, collector);
     Ok(())
+}
+
+pub(super) const STYLE: Style = Style {
+    name: FORMAT.name,
+    keeps: Keeps { scores: false, canonical: false, fields: false },
+    write,
+    finish: |_| {},
+};
+
+/// Writes `token<TAB>tag` in IOB2. Tokens end at white space and at the edges of values.
+fn write(draft: &mut Draft, Row { example, .. }: Row) {
+    let names = || example.spans.iter().map(|span| &span.slot).chain(&example.intent);
+    let text = &*example.text;
+    if text.trim().is_empty()
+        || text.contains("-DOCSTART-")
+        || names().any(|name| name.contains(char::is_control))
+    {
+        return draft.tally.add("sentences left out, being blank or breaking the columns", 1);
+    }
+    if let Some(intent) = &example.intent {
+        draft.raw("# intent = ").raw(intent).raw("\n");
+    }
+    let (mut next_start, mut respaced) = (0, false);
+    let mut write_tokens = |part: &str, slot: Option<&str>| {
+        for (index, token) in part.split_whitespace().enumerate() {
+            let start = offset_in(text, token);
+            respaced |= start != next_start || start > 0 && text.as_bytes()[start - 1] != b' ';
+            next_start = start + token.len() + 1;
+            match slot {
+                Some(slot) => {
+                    draft.raw(token).raw(if index == 0 { "\tB-" } else { "\tI-" }).raw(slot).raw("\n")
+                }
+                None => draft.raw(token).raw("\tO\n"),
+            };
+        }
+    };
+    let mut at = 0;
+    for span in &example.spans {
+        write_tokens(&text[at..span.bytes.start], None);
+        write_tokens(example.value(span), Some(&span.slot));
+        at = span.bytes.end;
+    }
+    write_tokens(&text[at..], None);
+    respaced |= next_start != text.len() + 1;
+    draft
+        .raw("\n")
+        .tally
+        .add("sentences whose spacing changes, as they are cut into tokens", usize::from(respaced));
 }

@@ -8,7 +8,8 @@ use slotwise_core::{Example, Span};
 use super::{Fit, Format};
 use crate::error::Fault;
 use crate::json;
-use crate::offsets::Offsets;
+use crate::offsets::{Offsets, code_points};
+use crate::write::{Draft, Keeps, Row, Style};
 
 pub(super) const FORMAT: Format = Format {
     name: "jsonl",
@@ -50,4 +51,23 @@ fn parse(record: &str) -> Result<Example, Fault> {
         spans.push(Span { slot, bytes, score, canonical });
     }
     Ok(Example { text, spans, intent })
+}
+
+pub(super) const STYLE: Style = Style {
+    name: FORMAT.name,
+    keeps: Keeps { scores: true, canonical: true, fields: true },
+    write,
+    finish: |_| {},
+};
+
+/// Gives the bytes that serializing a `Tagged` would, without copying the example into one.
+fn write(draft: &mut Draft, row: Row) {
+    draft.raw(r#"{"text":"#).json(&row.example.text).raw(r#","slots":["#);
+    for (index, (span, range)) in code_points(row.example).enumerate() {
+        draft.raw(if index == 0 { r#"{"slot":"# } else { r#",{"slot":"# }).json(&span.slot);
+        draft.raw(r#","value":"#).json(row.example.value(span));
+        draft.raw(r#","start":"#).json(&range.start).raw(r#","end":"#).json(&range.end);
+        draft.optional("score", span.score.as_ref()).optional("canonical", span.canonical.as_ref()).raw("}");
+    }
+    draft.raw("]").close_object(row, &["text", "slots"]).raw("\n");
 }

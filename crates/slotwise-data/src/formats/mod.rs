@@ -1,19 +1,51 @@
 //! The formats. Each is a module that exports a [`Format`], listed in [`FORMATS`].
 
 mod conll;
+mod csv;
+mod csv_output;
+pub(crate) mod episodes;
+mod gliner;
+mod huggingface;
+mod inline;
 mod jsonl;
+mod label_studio;
+mod rasa;
 mod rasa_json;
 pub(crate) mod seq;
+mod snips;
+mod snips_json;
 mod spacy;
+mod word_tag;
 
 use std::fmt;
 use std::str::FromStr;
 
 use crate::collector::Collector;
 use crate::source::Source;
+use crate::write::Style;
 use crate::{Error, ReadOptions, json};
 
-const FORMATS: &[Format] = &[jsonl::FORMAT, conll::FORMAT, seq::FORMAT, rasa_json::FORMAT, spacy::FORMAT];
+const FORMATS: &[Format] = &[
+    jsonl::FORMAT,
+    inline::FORMAT,
+    conll::FORMAT,
+    seq::FORMAT,
+    csv::FORMAT,
+    rasa::FORMAT,
+    rasa_json::FORMAT,
+    snips::FORMAT,
+    snips_json::FORMAT,
+    spacy::FORMAT,
+    label_studio::FORMAT,
+    huggingface::FORMAT,
+    gliner::FORMAT,
+    episodes::FORMAT,
+    word_tag::FORMAT,
+];
+
+/// The formats that are written too.
+pub(crate) const STYLES: &[Style] =
+    &[jsonl::STYLE, conll::STYLE, rasa::STYLE, spacy::STYLE, label_studio::STYLE, csv_output::STYLE];
 
 /// Lines that are looked at to recognise a format.
 const SAMPLE_LINES: usize = 2000;
@@ -87,15 +119,22 @@ impl FromStr for Format {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let format = FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name));
-        format
-            .copied()
-            .ok_or_else(|| format!("the formats are {}", Self::names().collect::<Vec<_>>().join(", ")))
+        position(name, Self::names().collect()).map(|index| FORMATS[index])
     }
+}
+
+/// Where `name` is among the names of some formats.
+pub(crate) fn position(name: &str, names: Vec<&str>) -> Result<usize, String> {
+    let index = names.iter().position(|known| known.eq_ignore_ascii_case(name));
+    index.ok_or_else(|| format!("the formats are {}", names.join(", ")))
 }
 
 impl fmt::Debug for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)
     }
+}
+
+fn has_extension(source: &Source, extensions: &[&str]) -> bool {
+    source.path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }

@@ -1,15 +1,16 @@
 //! Rasa's older JSON: `rasa_nlu_data.common_examples`, or such examples as a bare list.
 
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
-use slotwise_core::{Example, Span};
+use slotwise_core::Example;
 
 use super::{Fit, Format};
 use crate::collector::Collector;
 use crate::error::Fault;
+use crate::marks::Entity;
 use crate::offsets::Offsets;
 use crate::source::Source;
+use crate::synonyms::Scope;
 use crate::{Error, ReadOptions, json};
 
 pub(super) const FORMAT: Format = Format {
@@ -57,27 +58,6 @@ struct Located {
     entity: Entity,
 }
 
-/// What Rasa says about a value, here and in inline marks.
-#[derive(Deserialize)]
-pub(crate) struct Entity {
-    pub entity: String,
-    pub role: Option<String>,
-    pub value: Option<Value>,
-}
-
-impl Entity {
-    /// A role makes a slot of its own, and a `value` other than the text is its preferred spelling.
-    pub fn span(self, text: &str, bytes: std::ops::Range<usize>) -> Span {
-        let slot = match self.role {
-            Some(role) => format!("{}.{role}", self.entity),
-            None => self.entity,
-        };
-        let value = self.value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-        let canonical = value.filter(|value| value.trim() != text[bytes.clone()].trim());
-        Span { canonical, ..Span::new(slot, bytes) }
-    }
-}
-
 fn read(source: &Source, _: &ReadOptions, collector: &mut Collector) -> Result<(), Error> {
     if !source.keys().has("rasa_nlu_data") {
         return json::collect_all(source, collector, |record, _| parse(record).map(Some));
@@ -86,7 +66,7 @@ fn read(source: &Source, _: &ReadOptions, collector: &mut Collector) -> Result<(
     let examples = data.common_examples.into_iter().map(RawValue::get);
     json::collect(source, examples, collector, |record, _| parse(record).map(Some));
     for Synonym { value, synonyms } in data.entity_synonyms {
-        synonyms.iter().for_each(|synonym| collector.add_synonym(None, synonym, &value));
+        synonyms.iter().for_each(|synonym| collector.add_synonym(Scope::All, synonym, &value));
     }
     collector.tally.add(UNUSED_BLOCKS, data.regex_features.len() + data.lookup_tables.len());
     Ok(())

@@ -8,8 +8,9 @@ use super::{Fit, Format};
 use crate::collector::{Collector, Tally};
 use crate::error::Fault;
 use crate::json::{self, Parsed};
-use crate::offsets::Offsets;
+use crate::offsets::{Offsets, code_points};
 use crate::source::{Source, offset_in};
+use crate::write::{Draft, Keeps, Row, Style};
 use crate::{Error, ReadOptions};
 
 pub(super) const FORMAT: Format = Format { name: "spacy", fit, read };
@@ -54,6 +55,8 @@ struct Entity {
     labels: Vec<String>,
     #[serde(default)]
     score: Option<f32>,
+    #[serde(default)]
+    text: Option<String>,
 }
 
 fn read(source: &Source, _: &ReadOptions, collector: &mut Collector) -> Result<(), Error> {
@@ -90,10 +93,28 @@ fn parse(json: &str, tally: &mut Tally) -> Parsed {
 
     let offsets = Offsets::code_points(&text);
     let mut spans = Vec::with_capacity(entities.len());
-    for Entity { start, end, label, labels, score } in entities {
-        let bytes = offsets.bytes(start, end, None)?;
+    for Entity { start, end, label, labels, score, text } in entities {
+        let bytes = offsets.bytes(start, end, text.as_deref())?;
         let slots = if labels.is_empty() { vec![label.unwrap_or_default()] } else { labels };
         spans.extend(slots.into_iter().map(|slot| Span { score, ..Span::new(slot, bytes.clone()) }));
     }
     Ok(Some(Example { text, spans, intent: record.intent }))
+}
+
+pub(super) const STYLE: Style = Style {
+    name: FORMAT.name,
+    keeps: Keeps { scores: true, canonical: false, fields: true },
+    write,
+    finish: |_| {},
+};
+
+/// Prodigy's layout, which spaCy's project templates read.
+fn write(draft: &mut Draft, row: Row) {
+    draft.raw(r#"{"text":"#).json(&row.example.text).raw(r#","spans":["#);
+    for (index, (span, range)) in code_points(row.example).enumerate() {
+        draft.raw(if index == 0 { r#"{"start":"# } else { r#",{"start":"# }).json(&range.start);
+        draft.raw(r#","end":"#).json(&range.end).raw(r#","label":"#).json(&span.slot);
+        draft.optional("score", span.score.as_ref()).raw("}");
+    }
+    draft.raw("]").close_object(row, &["text", "spans", "slots", "answer"]).raw("\n");
 }
