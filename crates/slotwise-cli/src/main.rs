@@ -5,6 +5,9 @@ mod completions;
 mod convert;
 mod data;
 mod eval;
+mod fetch;
+#[allow(dead_code, reason = "only `tag` reads unlabelled text")]
+mod input;
 mod report;
 mod sample;
 
@@ -21,6 +24,7 @@ enum Command {
     Check(check::Args),
     Convert(convert::Args),
     Sample(sample::Args),
+    Fetch(fetch::Args),
     Completions(completions::Args),
 }
 
@@ -30,6 +34,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Sample(args) => sample::run(args),
+        Command::Fetch(args) => fetch::run(args),
         Command::Completions(args) => completions::run(args),
     };
     match outcome {
