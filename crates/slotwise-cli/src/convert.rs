@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -41,12 +40,7 @@ pub fn write_all(
     examples: &[Example],
     synonyms: Synonyms,
 ) -> Result<()> {
-    let (mut slots, mut predicted) = (BTreeSet::new(), false);
-    for span in examples.iter().flat_map(|example| &example.spans) {
-        slots.insert(&span.slot);
-        predicted |= span.score.is_some();
-    }
-    let content = Content { predicted, slots: slots.into_iter().cloned().collect(), synonyms };
+    let content = Content::of(examples, format, synonyms);
     let write = |out: &mut dyn Write| {
         let mut writer = Writer::new(out, format, content);
         examples.iter().try_for_each(|example| writer.write(example))?;

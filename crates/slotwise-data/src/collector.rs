@@ -98,6 +98,10 @@ impl Collector {
 
 /// Returns whether the span had white space at an edge.
 fn trim(span: &mut Span, text: &str) -> bool {
+    let is_visible = |byte: usize| text.as_bytes().get(byte).is_some_and(u8::is_ascii_graphic);
+    if is_visible(span.bytes.start) && is_visible(span.bytes.end.wrapping_sub(1)) {
+        return false;
+    }
     let Some(value) = text.get(span.bytes.clone()).map(str::trim) else { return false };
     let shrinks = value.len() < span.bytes.len();
     let start = offset_in(text, value);

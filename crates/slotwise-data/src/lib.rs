@@ -18,6 +18,7 @@ mod read;
 mod records;
 mod sample;
 mod source;
+mod splitter;
 mod synonyms;
 mod tags;
 mod write;

@@ -46,7 +46,7 @@ pub(crate) struct Sentence {
 }
 
 impl Sentence {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, token: &str, tag: Tag) {
         if !self.text.is_empty() {
             self.text.push(' ');

@@ -49,6 +49,19 @@ pub struct Content {
     pub synonyms: Synonyms,
 }
 
+impl Content {
+    /// Describes `examples`, as far as `format` needs.
+    pub fn of(examples: &[Example], format: OutputFormat, synonyms: Synonyms) -> Self {
+        let predicted = examples.iter().flat_map(|example| &example.spans).any(|span| span.score.is_some());
+        let slots = if format.0.name == "csv" {
+            crate::count_slots(examples).into_keys().collect()
+        } else {
+            Vec::new()
+        };
+        Self { predicted, slots, synonyms }
+    }
+}
+
 /// Output that is not yet written, and what a format remembers between sentences.
 #[derive(Default)]
 pub(crate) struct Draft {
@@ -72,6 +85,14 @@ impl Draft {
     pub fn json(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
         serde_json::to_writer(&mut self.bytes, value).expect("strings and numbers always serialize");
         self
+    }
+
+    /// A JSON string. Most need no escapes, which is much quicker to learn without a branch for each byte.
+    #[inline]
+    pub fn string(&mut self, text: &str) -> &mut Self {
+        let escapes =
+            text.bytes().fold(false, |any, byte| any | (byte < b' ') | (byte == b'"') | (byte == b'\\'));
+        if escapes { self.json(text) } else { self.raw("\"").raw(text).raw("\"") }
     }
 
     /// Continues a JSON object with a key, if it has a value.

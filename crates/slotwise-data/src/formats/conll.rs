@@ -9,6 +9,7 @@ use super::{Fit, Format, SAMPLE_LINES};
 use crate::collector::Collector;
 use crate::error::Fault;
 use crate::source::{Source, offset_in};
+use crate::splitter::{MAX_COLUMNS, Splitter};
 use crate::tags::{Sentence, Tag};
 use crate::write::{Draft, Keeps, Row, Style};
 use crate::{Error, ReadOptions};
@@ -90,30 +91,8 @@ fn sample<'a>(source: &'a Source) -> Vec<Vec<&'a str>> {
     lines.map(cells).collect()
 }
 
-/// Keeps the memory for one endless line small.
-const MAX_COLUMNS: usize = 64;
-
 fn split_at_tabs(line: &str) -> impl Iterator<Item = &str> {
     line.trim_ascii().split('\t').map(str::trim_ascii)
-}
-
-/// Cuts the first line of `text` at white space, in one pass over its bytes. Returns the line and the rest.
-#[inline]
-fn split_line<'a>(text: &'a str, cells: &mut Vec<&'a str>) -> (&'a str, &'a str) {
-    cells.clear();
-    let (bytes, mut start) = (text.as_bytes(), 0);
-    loop {
-        let length = bytes[start..].iter().position(|&byte| byte <= b' ' && byte.is_ascii_whitespace());
-        let end = length.map_or(bytes.len(), |length| start + length);
-        if end > start && cells.len() < MAX_COLUMNS {
-            cells.push(&text[start..end]);
-        }
-        match bytes.get(end) {
-            None => return (text, ""),
-            Some(b'\n') => return (&text[..end], &text[end + 1..]),
-            Some(_) => start = end + 1,
-        }
-    }
 }
 
 /// The sentence being read from rows, in this format or from CSV.
@@ -168,10 +147,8 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
             .tally
             .add("several columns hold tags, so choose with --tag-column; the one read", layout.tag + 1);
     }
-    let (mut rows, mut cells, mut rest) = (Rows::default(), Vec::new(), &*source.text);
-    while !rest.is_empty() {
-        let line;
-        (line, rest) = split_line(rest, &mut cells);
+    let (mut rows, mut cells, mut lines) = (Rows::default(), Vec::new(), Splitter::new(&source.text));
+    while let Some(line) = lines.next_line(&mut cells) {
         if cells.is_empty() || cells.contains(&"-DOCSTART-") {
             rows.end_sentence(source, collector);
             continue;

@@ -70,6 +70,7 @@ fn write(draft: &mut Draft, Row { example, fields }: Row) {
         .collect();
     draft.tally.add("fields left out, as the first record lacks them", by_name.values().map(Vec::len).sum());
 
+    draft.tally.add("intents left out", usize::from(draft.content.predicted && example.intent.is_some()));
     let marked = marks::render(example, Dialect::Plain);
     draft.tally.add(
         "annotations left empty, as brackets in the text would read as marks",

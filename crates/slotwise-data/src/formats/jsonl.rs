@@ -62,10 +62,10 @@ pub(super) const STYLE: Style = Style {
 
 /// Gives the bytes that serializing a `Tagged` would, without copying the example into one.
 fn write(draft: &mut Draft, row: Row) {
-    draft.raw(r#"{"text":"#).json(&row.example.text).raw(r#","slots":["#);
+    draft.raw(r#"{"text":"#).string(&row.example.text).raw(r#","slots":["#);
     for (index, (span, range)) in code_points(row.example).enumerate() {
-        draft.raw(if index == 0 { r#"{"slot":"# } else { r#",{"slot":"# }).json(&span.slot);
-        draft.raw(r#","value":"#).json(row.example.value(span));
+        draft.raw(if index == 0 { r#"{"slot":"# } else { r#",{"slot":"# }).string(&span.slot);
+        draft.raw(r#","value":"#).string(row.example.value(span));
         draft.raw(r#","start":"#).json(&range.start).raw(r#","end":"#).json(&range.end);
         draft.optional("score", span.score.as_ref()).optional("canonical", span.canonical.as_ref()).raw("}");
     }

@@ -152,15 +152,15 @@ pub(super) const STYLE: Style = Style {
 fn write(draft: &mut Draft, row: Row) {
     let kind = if draft.content.predicted { "predictions" } else { "annotations" };
     draft.raw(if draft.count == 0 { "[\n" } else { ",\n" });
-    draft.raw(r#"{"data":{"text":"#).json(&row.example.text).close_object(row, &["text"]);
+    draft.raw(r#"{"data":{"text":"#).string(&row.example.text).close_object(row, &["text"]);
     draft.raw(",").json(kind).raw(r#":[{"result":["#);
     for (index, (span, range)) in code_points(row.example).enumerate() {
         draft
             .raw(if index == 0 { "{" } else { ",{" })
             .raw(r#""from_name":"label","to_name":"text","type":"labels""#);
         draft.optional("score", span.score.as_ref()).raw(r#","value":{"start":"#).json(&range.start);
-        draft.raw(r#","end":"#).json(&range.end).raw(r#","text":"#).json(row.example.value(span));
-        draft.raw(r#","labels":["#).json(&span.slot).raw("]}}");
+        draft.raw(r#","end":"#).json(&range.end).raw(r#","text":"#).string(row.example.value(span));
+        draft.raw(r#","labels":["#).string(&span.slot).raw("]}}");
     }
     // The least sure span scores the task, so that sorting by score brings up what to correct first.
     let scores = row.example.spans.iter().filter_map(|span| span.score).filter(|_| kind == "predictions");

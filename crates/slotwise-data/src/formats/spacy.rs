@@ -110,10 +110,10 @@ pub(super) const STYLE: Style = Style {
 
 /// Prodigy's layout, which spaCy's project templates read.
 fn write(draft: &mut Draft, row: Row) {
-    draft.raw(r#"{"text":"#).json(&row.example.text).raw(r#","spans":["#);
+    draft.raw(r#"{"text":"#).string(&row.example.text).raw(r#","spans":["#);
     for (index, (span, range)) in code_points(row.example).enumerate() {
         draft.raw(if index == 0 { r#"{"start":"# } else { r#",{"start":"# }).json(&range.start);
-        draft.raw(r#","end":"#).json(&range.end).raw(r#","label":"#).json(&span.slot);
+        draft.raw(r#","end":"#).json(&range.end).raw(r#","label":"#).string(&span.slot);
         draft.optional("score", span.score.as_ref()).raw("}");
     }
     draft.raw("]").close_object(row, &["text", "spans", "slots", "answer"]).raw("\n");
