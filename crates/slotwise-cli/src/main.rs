@@ -1,13 +1,20 @@
 //! The `slotwise` command. Results go to standard output, and messages to standard error.
 
+mod bench;
+mod check;
 mod completions;
+mod convert;
 mod data;
 mod eval;
+mod fetch;
+mod highlight;
+mod input;
 mod model;
 mod progress;
 mod report;
 mod sample;
 mod start;
+mod tag;
 mod train;
 
 use std::io::{self, Write};
@@ -24,9 +31,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "slotwise", version)]
 enum Command {
     Train(train::Args),
-    Start(start::Args),
+    Tag(tag::Args),
     Eval(eval::Args),
+    Check(check::Args),
+    Convert(convert::Args),
     Sample(sample::Args),
+    Start(start::Args),
+    Fetch(fetch::Args),
+    Bench(bench::Args),
     Completions(completions::Args),
 }
 
@@ -37,9 +49,14 @@ fn main() -> ExitCode {
     }
     let outcome = match Command::parse() {
         Command::Train(args) => train::run(args),
-        Command::Start(args) => start::run(args),
+        Command::Tag(args) => tag::run(args),
         Command::Eval(args) => eval::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Convert(args) => convert::run(args),
         Command::Sample(args) => sample::run(args),
+        Command::Start(args) => start::run(args),
+        Command::Fetch(args) => fetch::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Completions(args) => completions::run(args),
     };
     match outcome {

@@ -55,8 +55,3 @@ impl RunArgs {
         Ok(Tagger::new(model, &self.options())?)
     }
 }
-
-/// What `tagger` finds in the texts of `examples`.
-pub fn predict(tagger: &Tagger, examples: &[slotwise::Example]) -> Result<Vec<slotwise::Example>> {
-    Ok(tagger.predict(&Vec::from_iter(examples.iter().map(|example| &example.text)))?)
-}

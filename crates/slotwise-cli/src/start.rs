@@ -8,7 +8,9 @@ use crate::data::DataArgs;
 
 /// Train a start on many schemas, to train later models from
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  slotwise start projects/ intents.yml --schema-by file,intent -o my-start")]
+#[command(
+    after_help = "Example:\n  slotwise start projects/ intents.yml --schema-by file,intent -o my-start"
+)]
 pub struct Args {
     /// Files or folders of labelled sentences, a corpus each
     #[arg(required = true, value_name = "CORPUS")]
@@ -64,7 +66,9 @@ impl SchemaBy {
             let key = match self {
                 Self::File => (origin.file, String::new()),
                 Self::Intent => (0, intent.to_owned()),
-                Self::IntentPrefix => (0, intent.split(['_', '/', '.']).next().unwrap_or_default().to_owned()),
+                Self::IntentPrefix => {
+                    (0, intent.split(['_', '/', '.']).next().unwrap_or_default().to_owned())
+                }
             };
             schemas.entry(key).or_default().push(example);
         }
@@ -73,12 +77,17 @@ impl SchemaBy {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    if [args.schema_by.len(), args.weights.len()].iter().any(|&given| given != 1 && given != args.corpora.len()) {
+    if [args.schema_by.len(), args.weights.len()]
+        .iter()
+        .any(|&given| given != 1 && given != args.corpora.len())
+    {
         return Err(crate::usage("--schema-by and --weights take one value, or one for each corpus"));
     }
     Model::check_destination(&args.output)?;
     let mut corpora = Vec::new();
-    for ((path, by), &weight) in args.corpora.iter().zip(args.schema_by.iter().cycle()).zip(args.weights.iter().cycle()) {
+    for ((path, by), &weight) in
+        args.corpora.iter().zip(args.schema_by.iter().cycle()).zip(args.weights.iter().cycle())
+    {
         let schemas = by.split(args.data.read(&[path])?);
         crate::say(format_args!("{}: {} schemas", path.display(), schemas.len()));
         corpora.push(Corpus { schemas, weight });
@@ -88,6 +97,7 @@ pub fn run(args: Args) -> Result<()> {
         ShapeArg::Fast => Shape::Fast,
     };
     let observer = crate::progress::observer();
-    let options = StartOptions { shape, base: args.base, sentences: args.sentences, seed: args.seed, observer };
+    let options =
+        StartOptions { shape, base: args.base, sentences: args.sentences, seed: args.seed, observer };
     Ok(slotwise::train_start(&corpora, &options)?.save(&args.output)?)
 }

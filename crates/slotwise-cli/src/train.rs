@@ -2,12 +2,16 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use slotwise::{Hyperparameters, Method, Model, Start, TrainOptions};
 
 use crate::data::DataArgs;
-use crate::model::{RunArgs, predict};
+use crate::highlight::highlighted;
+use crate::input::InputArgs;
+use crate::model::RunArgs;
 use crate::report::ReportArgs;
+
+const SHOWN_SENTENCES: usize = 4;
 
 /// Train a model on labelled sentences
 #[derive(clap::Args)]
@@ -56,34 +60,41 @@ pub struct TrainArgs {
     /// The same data and seed give the same model
     #[arg(long, value_name = "N", default_value_t)]
     pub seed: u64,
-    /// Raw sentences to learn from as well, one a line
+    /// Raw sentences to learn from as well: plain lines, or the `text` of JSON Lines or CSV
     #[arg(long, value_name = "FILE")]
-    unlabelled: Option<PathBuf>,
+    pub unlabelled: Option<PathBuf>,
     /// A TOML file of `LABEL = "words"`, to name slots in prompts
     #[arg(long, value_name = "FILE")]
-    slots: Option<PathBuf>,
+    pub slots: Option<PathBuf>,
     /// A TOML file that replaces some prompt templates
     #[arg(long, value_name = "FILE")]
-    prompts: Option<PathBuf>,
+    pub prompts: Option<PathBuf>,
     /// The longest n-gram of the template method, in words
     #[arg(long, value_name = "N", default_value = "8")]
-    max_span: NonZeroUsize,
+    pub max_span: NonZeroUsize,
     /// Passes over the data [default: by its size; 12 for a few dozen sentences]
     #[arg(long, value_name = "N")]
-    epochs: Option<NonZeroUsize>,
+    pub epochs: Option<NonZeroUsize>,
     /// Sentences in a step [default: by the data's size; 4 for a few dozen]
     #[arg(long, value_name = "N")]
-    batch: Option<NonZeroUsize>,
+    pub batch: Option<NonZeroUsize>,
     /// The highest learning rate [default: by the batch size; 0.0006 for 4]
     #[arg(long)]
-    rate: Option<f32>,
+    pub rate: Option<f32>,
     /// The share of activations dropped in training
     #[arg(long)]
-    dropout: Option<f32>,
+    pub dropout: Option<f32>,
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).with_context(|| path.display().to_string())
+    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read_unlabelled(path: &Path) -> Result<Vec<String>> {
+    let records =
+        InputArgs::of(path).records()?.map(|record| Ok(record?.text)).collect::<Result<Vec<_>>>()?;
+    ensure!(!records.is_empty(), "{} has no sentences", path.display());
+    Ok(records)
 }
 
 impl TrainArgs {
@@ -97,7 +108,8 @@ impl TrainArgs {
             MethodArg::Inverse => Method::Inverse,
             MethodArg::Template => Method::Template { max_span: self.max_span.get() },
         });
-        let label_map = |path: &Path| slotwise::label_map(&read_text(path)?).with_context(|| path.display().to_string());
+        let label_map =
+            |path: &Path| slotwise::label_map(&read_text(path)?).with_context(|| path.display().to_string());
         let (epochs, batch) = (self.epochs.map(NonZeroUsize::get), self.batch.map(NonZeroUsize::get));
         Ok(TrainOptions {
             from,
@@ -106,7 +118,7 @@ impl TrainArgs {
             seed: self.seed,
             slot_words: self.slots.as_deref().map(label_map).transpose()?.unwrap_or_default(),
             prompts: self.prompts.as_deref().map(read_text).transpose()?,
-            unlabelled: self.unlabelled.as_deref().map(read_text).transpose()?.unwrap_or_default().lines().map(String::from).collect(),
+            unlabelled: self.unlabelled.as_deref().map(read_unlabelled).transpose()?.unwrap_or_default(),
             synonyms: Default::default(),
             hyperparameters: Hyperparameters { epochs, batch, rate: self.rate, dropout: self.dropout },
             precision: run.precision.into(),
@@ -125,10 +137,17 @@ pub fn run(args: Args) -> Result<()> {
     let began = Instant::now();
     let model = slotwise::train(&dataset.examples, &options)?;
     model.save(&args.output)?;
-    let (slots, sentences, seconds) = (model.slots().count(), dataset.examples.len(), began.elapsed().as_secs_f32());
-    crate::say(format_args!("learnt {slots} slots from {sentences} sentences in {seconds:.1} s; saved in {}", args.output.display()));
-    match test {
-        Some(test) => args.report.print(&test.examples, &predict(&args.run.tagger(&model)?, &test.examples)?),
-        None => Ok(()),
+    let (slots, sentences, seconds) =
+        (model.slots().count(), dataset.examples.len(), began.elapsed().as_secs_f32());
+    crate::say(format_args!(
+        "learnt {slots} slots from {sentences} sentences in {seconds:.1} s; saved in {}",
+        args.output.display()
+    ));
+    let Some(test) = test else { return Ok(()) };
+    let predicted = args.run.tagger(&model)?.predict(&test.examples)?;
+    args.report.print(&test.examples, &predicted)?;
+    for example in predicted.into_iter().take(SHOWN_SENTENCES) {
+        crate::say(highlighted(&example.into(), console::colors_enabled_stderr()));
     }
+    Ok(())
 }

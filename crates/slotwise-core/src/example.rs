@@ -1,7 +1,9 @@
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 /// One value of a slot within a text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     /// The label, exactly as the user wrote it.
     pub slot: String,
@@ -21,7 +23,7 @@ impl Span {
 }
 
 /// A sentence with its values, labelled or predicted. Its spans are in text order and never overlap.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Example {
     /// The sentence.
     pub text: String,
@@ -82,6 +84,12 @@ impl Example {
     /// The text of one of this example's spans.
     pub fn value(&self, span: &Span) -> &str {
         &self.text[span.bytes.clone()]
+    }
+}
+
+impl AsRef<str> for Example {
+    fn as_ref(&self) -> &str {
+        &self.text
     }
 }
 

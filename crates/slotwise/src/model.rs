@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use slotwise_data::Synonyms;
 use slotwise_nn::{Adapter, Base, BaseId, Recipe};
 use slotwise_prompts::{Slot, name_slots};
-use slotwise_seq2seq::{Course, Design, Task};
+use slotwise_seq2seq::{Course, Design, Method, Task};
 
 use crate::{Result, TagOptions, Tagger};
 
@@ -41,13 +41,22 @@ pub(crate) struct Run {
 impl Model {
     pub(crate) fn untrained(base: BaseId, design: Design) -> Self {
         let (format_version, synonyms) = (crate::store::FORMAT_VERSION, Synonyms::new());
-        let manifest = Manifest { format_version, base, design, slots: Vec::new(), synonyms, adapters: Vec::new() };
+        let manifest =
+            Manifest { format_version, base, design, slots: Vec::new(), synonyms, adapters: Vec::new() };
         Self { manifest, adapters: Vec::new() }
     }
 
     /// The labels of the slots that it finds.
     pub fn slots(&self) -> impl Iterator<Item = &str> {
         self.manifest.slots.iter().map(|slot| slot.label.as_str())
+    }
+
+    /// The most rounds that it runs unless told otherwise; none for a method that has no rounds.
+    pub fn rounds(&self) -> Option<usize> {
+        match self.manifest.design.method {
+            Method::Inverse { rounds, .. } => Some(rounds),
+            Method::Template { .. } => None,
+        }
     }
 
     /// The same weights asked about other slots, by name alone. With a start, this tags without any training.
@@ -70,7 +79,8 @@ impl Model {
 
     /// Trains one more adapter.
     pub(crate) fn learn(&mut self, base: &Base, tasks: &[Task], course: &Course) -> Result<()> {
-        let adapter = slotwise_seq2seq::train(base, &self.adapters, &mut self.manifest.design, tasks, course)?;
+        let adapter =
+            slotwise_seq2seq::train(base, &self.adapters, &mut self.manifest.design, tasks, course)?;
         let sentences = tasks.iter().map(|task| task.examples.len()).sum();
         let file = crate::store::file_name(adapter.bytes());
         self.manifest.adapters.push(Run { file, sentences, recipe: course.recipe });

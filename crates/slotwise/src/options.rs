@@ -87,7 +87,8 @@ impl Method {
 impl TrainOptions {
     /// The model that training adds to.
     pub(crate) fn origin(&self) -> Result<Model> {
-        let (base, method) = (BaseId::parse(self.base.as_deref().unwrap_or(DEFAULT_BASE)), self.method.unwrap_or_default());
+        let (base, method) =
+            (BaseId::parse(self.base.as_deref().unwrap_or(DEFAULT_BASE)), self.method.unwrap_or_default());
         let mut model = match &self.from {
             Start::None => Model::untrained(base.clone(), method.design()),
             Start::Model(model) => Model::clone(model),
@@ -95,12 +96,16 @@ impl TrainOptions {
         let manifest = &mut model.manifest;
         if self.base.is_some() && !base.is_same_as(&manifest.base) {
             let (own, wanted) = (manifest.base.name(), base.name());
-            return Err(Error::BadOption(format!("the start runs on `{own}`, not `{wanted}`; train from none instead")));
+            return Err(Error::BadOption(format!(
+                "the start runs on `{own}`, not `{wanted}`; train from none instead"
+            )));
         }
         if self.method.is_some() {
             let wanted = method.design().method;
             if std::mem::discriminant(&wanted) != std::mem::discriminant(&manifest.design.method) {
-                return Err(Error::BadOption("the start uses another method; train from none instead".into()));
+                return Err(Error::BadOption(
+                    "the start uses another method; train from none instead".into(),
+                ));
             }
             if method != Method::Inverse {
                 manifest.design.method = wanted;
@@ -110,7 +115,8 @@ impl TrainOptions {
             // These describe the user's text, of which a start has seen none.
             (manifest.design.fold_case, manifest.design.window) = (true, 0);
         }
-        manifest.design.templates = manifest.design.templates.changed(self.prompts.as_deref().unwrap_or_default())?;
+        manifest.design.templates =
+            manifest.design.templates.changed(self.prompts.as_deref().unwrap_or_default())?;
         Ok(model)
     }
 }
@@ -124,10 +130,14 @@ impl Hyperparameters {
         if batch == 0 || self.epochs == Some(0) {
             return Err(Error::BadOption("epochs and batch size must be at least 1".into()));
         }
-        let epochs = ((12.0 * size.powf(-0.32)).round() as usize).max(FEWEST_STEPS.div_ceil(sentences.div_ceil(batch)));
-        let (rate, dropout) = (self.rate.unwrap_or(6e-4 * (batch as f32 / 4.0).powf(0.25)), self.dropout.unwrap_or(0.1));
+        let epochs = ((12.0 * size.powf(-0.32)).round() as usize)
+            .max(FEWEST_STEPS.div_ceil(sentences.div_ceil(batch)));
+        let (rate, dropout) =
+            (self.rate.unwrap_or(6e-4 * (batch as f32 / 4.0).powf(0.25)), self.dropout.unwrap_or(0.1));
         if !(rate > 0.0 && rate.is_finite() && (0.0..1.0).contains(&dropout)) {
-            return Err(Error::BadOption("the learning rate must be above 0, and dropout from 0 to under 1".into()));
+            return Err(Error::BadOption(
+                "the learning rate must be above 0, and dropout from 0 to under 1".into(),
+            ));
         }
         Ok(Recipe { epochs: self.epochs.unwrap_or(epochs), batch, rate, dropout, seed })
     }

@@ -53,17 +53,26 @@ pub struct StartOptions {
 
 impl Default for StartOptions {
     fn default() -> Self {
-        Self { shape: Shape::default(), base: None, sentences: 20_000, seed: 0, observer: Observer::default() }
+        Self {
+            shape: Shape::default(),
+            base: None,
+            sentences: 20_000,
+            seed: 0,
+            observer: Observer::default(),
+        }
     }
 }
 
 /// Trains a start: a model without slots, to train from or to give slots [by name](Model::with_slots).
 pub fn train_start(corpora: &[Corpus], options: &StartOptions) -> Result<Model> {
-    if options.sentences == 0 || !corpora.iter().all(|corpus| corpus.weight > 0.0 && corpus.weight.is_finite()) {
+    if options.sentences == 0
+        || !corpora.iter().all(|corpus| corpus.weight > 0.0 && corpus.weight.is_finite())
+    {
         return Err(Error::BadOption("the number of sentences and every weight must be above 0".into()));
     }
     let tasks = draw(corpora, options.sentences, &mut seeded(options.seed, "draw"))?;
-    let base = Base::open(&BaseId::parse(options.base.as_deref().unwrap_or(DEFAULT_BASE)), &options.observer)?;
+    let base =
+        Base::open(&BaseId::parse(options.base.as_deref().unwrap_or(DEFAULT_BASE)), &options.observer)?;
     let mut design = Method::Inverse.design();
     if options.shape == Shape::Fast {
         design.shrink(&base)?;
@@ -93,11 +102,21 @@ fn draw(corpora: &[Corpus], sentences: usize, rng: &mut Rng) -> Result<Vec<Task>
     let mut decks = Vec::new();
     for corpus in corpora {
         let first = decks.len();
-        for examples in corpus.schemas.iter().filter(|examples| examples.iter().any(|example| !example.spans.is_empty())) {
+        for examples in
+            corpus.schemas.iter().filter(|examples| examples.iter().any(|example| !example.spans.is_empty()))
+        {
             let slots = name_slots(&Vec::from_iter(checked_labels(examples)?), &Default::default())?;
-            let mut pool = Vec::from_iter(examples.iter().filter(|example| !example.spans.is_empty() || rng.random_bool(SLOT_FREE_SHARE)));
+            let mut pool = Vec::from_iter(
+                examples
+                    .iter()
+                    .filter(|example| !example.spans.is_empty() || rng.random_bool(SLOT_FREE_SHARE)),
+            );
             pool.shuffle(rng);
-            decks.push(Deck { weight: (pool.len() as f32).sqrt(), pool, drawn: Task { slots, examples: Vec::new() } });
+            decks.push(Deck {
+                weight: (pool.len() as f32).sqrt(),
+                pool,
+                drawn: Task { slots, examples: Vec::new() },
+            });
         }
         let total: f32 = decks[first..].iter().map(|deck| deck.weight).sum();
         decks[first..].iter_mut().for_each(|deck| deck.weight *= corpus.weight / total);
@@ -123,14 +142,16 @@ mod tests {
 
     #[test]
     fn corpora_are_drawn_by_weight_and_schemas_by_the_root_of_their_size() {
-        let schema = |size| vec![Example::new("Call Ann Jr.!", vec![Span::new("name", 5..12)]).unwrap(); size];
+        let schema =
+            |size| vec![Example::new("Call Ann Jr.!", vec![Span::new("name", 5..12)]).unwrap(); size];
         let corpora = [
             Corpus { schemas: vec![schema(100), schema(900), vec![Example::default()]], weight: 2.0 },
             Corpus { schemas: vec![schema(5)], weight: 1.0 },
         ];
         let tasks = draw(&corpora, 6000, &mut seeded(1, "test")).unwrap();
         assert_eq!(Vec::from_iter(tasks.iter().map(|task| (task.examples.len() + 250) / 500)), [2, 6, 4]);
-        let texts: std::collections::BTreeSet<_> = tasks[0].examples.iter().map(|example| &*example.text).collect();
+        let texts: std::collections::BTreeSet<_> =
+            tasks[0].examples.iter().map(|example| &*example.text).collect();
         assert_eq!(Vec::from_iter(texts), ["Call Ann Jr.!", "call ann jr."]);
     }
 }

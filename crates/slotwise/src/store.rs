@@ -52,9 +52,13 @@ impl Model {
         struct Versioned {
             format_version: u64,
         }
-        let damaged = |name: &str, reason: &dyn ToString| Error::Damaged { path: origin.join(name), reason: reason.to_string() };
+        let damaged = |name: &str, reason: &dyn ToString| Error::Damaged {
+            path: origin.join(name),
+            reason: reason.to_string(),
+        };
         let text = read(MANIFEST).map_err(|e| damaged(MANIFEST, &e))?;
-        let Versioned { format_version } = serde_json::from_slice(&text).map_err(|e| damaged(MANIFEST, &e))?;
+        let Versioned { format_version } =
+            serde_json::from_slice(&text).map_err(|e| damaged(MANIFEST, &e))?;
         if format_version > FORMAT_VERSION {
             return Err(Error::NewerFormat { path: origin.join(MANIFEST), found: format_version });
         }
@@ -84,9 +88,15 @@ impl Model {
     pub fn check_destination(folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         match names_in(folder) {
-            Ok(names) if names.iter().any(|name| name == MANIFEST) || names.iter().all(|name| is_ours(name)) => Ok(()),
+            Ok(names)
+                if names.iter().any(|name| name == MANIFEST) || names.iter().all(|name| is_ours(name)) =>
+            {
+                Ok(())
+            }
             Err(e) if e.kind() == ErrorKind::NotFound => Ok(()),
-            Err(reason) if !folder.exists() || folder.is_dir() => Err(Error::Save { path: folder.into(), reason }),
+            Err(reason) if !folder.exists() || folder.is_dir() => {
+                Err(Error::Save { path: folder.into(), reason })
+            }
             _ => Err(Error::Occupied(folder.into())),
         }
     }

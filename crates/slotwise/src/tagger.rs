@@ -48,14 +48,28 @@ impl Tagger {
             return Err(Error::NoSlots);
         }
         if options.rounds == Some(0) || !(0.0..=1.0).contains(&options.min_score) {
-            return Err(Error::BadOption("rounds must be at least 1, and the lowest score from 0 to 1".into()));
+            return Err(Error::BadOption(
+                "rounds must be at least 1, and the lowest score from 0 to 1".into(),
+            ));
         }
-        if let (Method::Inverse { rounds, .. }, Some(wanted)) = (&mut manifest.design.method, options.rounds) {
+        if let (Method::Inverse { rounds, .. }, Some(wanted)) = (&mut manifest.design.method, options.rounds)
+        {
             *rounds = wanted;
         }
         let base = Base::open(&manifest.base, &options.observer)?;
-        let inner = slotwise_seq2seq::Tagger::load(&base, &model.adapters, manifest.design, manifest.slots, options.precision)?;
-        Ok(Self { inner, synonyms: manifest.synonyms, min_score: options.min_score, counts: Mutex::default() })
+        let inner = slotwise_seq2seq::Tagger::load(
+            &base,
+            &model.adapters,
+            manifest.design,
+            manifest.slots,
+            options.precision,
+        )?;
+        Ok(Self {
+            inner,
+            synonyms: manifest.synonyms,
+            min_score: options.min_score,
+            counts: Mutex::default(),
+        })
     }
 
     /// Finds the values in one text.
@@ -75,12 +89,16 @@ impl Tagger {
 
     /// As [`tag_many`](Self::tag_many), with each round's prompts and answers.
     pub fn explain(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Explained>> {
-        Ok(self.run(texts, true)?.into_iter().map(|(example, rounds)| Explained { tagged: example.into(), rounds }).collect())
+        Ok(self
+            .run(texts, true)?
+            .into_iter()
+            .map(|(example, rounds)| Explained { tagged: example.into(), rounds })
+            .collect())
     }
 
     /// Tags the sentences of `gold`, and scores the result against its spans.
     pub fn evaluate(&self, gold: &[Example]) -> Result<Report> {
-        Ok(Report::new(gold, &self.predict(&Vec::from_iter(gold.iter().map(|example| &example.text)))?))
+        Ok(Report::new(gold, &self.predict(gold)?))
     }
 
     /// The decoder's work since this tagger was made.
@@ -95,7 +113,11 @@ impl Tagger {
         *self.counts.lock().expect("nothing panics under this lock") += counts;
         let finished = texts.into_iter().zip(predictions).map(|(text, mut prediction)| {
             // Further digits are noise.
-            prediction.spans.iter_mut().flat_map(|span| &mut span.score).for_each(|score| *score = (*score * 1e4).round() / 1e4);
+            prediction
+                .spans
+                .iter_mut()
+                .flat_map(|span| &mut span.score)
+                .for_each(|score| *score = (*score * 1e4).round() / 1e4);
             prediction.spans.retain(|span| span.score >= Some(self.min_score));
             let mut example = Example { text: text.into(), spans: prediction.spans, intent: None };
             add_canonical(&mut example, &self.synonyms);

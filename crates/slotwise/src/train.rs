@@ -33,7 +33,8 @@ pub fn train(examples: &[Example], options: &TrainOptions) -> Result<Model> {
 
     if !options.unlabelled.is_empty() {
         let taught = unlabelled::label(&examples, options)?;
-        let broad = Hyperparameters { epochs: Some(2), batch: Some(16), rate: Some(1e-3), dropout: Some(0.1) };
+        let broad =
+            Hyperparameters { epochs: Some(2), batch: Some(16), rate: Some(1e-3), dropout: Some(0.1) };
         let broad = Course { storage: Storage::Int8, ..options.course(&broad, taught.len())? };
         model.learn(&base, &[Task { slots: slots.clone(), examples: taught }], &broad)?;
         // The labelled sentences now only correct a model that knows the domain.
@@ -62,20 +63,28 @@ pub(crate) fn checked_labels(examples: &[Example]) -> Result<BTreeSet<&str>> {
         check_length(&example.text)?;
         example.check().map_err(|reason| Error::BadExample { number: index + 1, reason })?;
     }
-    let labels: BTreeSet<_> = examples.iter().flat_map(|example| &example.spans).map(|span| span.slot.as_str()).collect();
+    let labels: BTreeSet<_> =
+        examples.iter().flat_map(|example| &example.spans).map(|span| span.slot.as_str()).collect();
     if labels.is_empty() { Err(Error::NoSpans) } else { Ok(labels) }
 }
 
 /// New examples may label a new slot alone. Taken as they are, they would teach that the model's other slots are
 /// always absent, so the model labels those itself.
-fn with_earlier_slots(examples: &[Example], labels: &BTreeSet<&str>, earlier: &Model, options: &TrainOptions) -> Result<Vec<Example>> {
+fn with_earlier_slots(
+    examples: &[Example],
+    labels: &BTreeSet<&str>,
+    earlier: &Model,
+    options: &TrainOptions,
+) -> Result<Vec<Example>> {
     let mut examples = examples.to_vec();
     let unmentioned = Vec::from_iter(earlier.slots().filter(|slot| !labels.contains(slot)));
     if unmentioned.is_empty() {
         return Ok(examples);
     }
-    options.observer.notice(format!("no new example has {}, so the earlier model labels those", unmentioned.join(", ")));
-    let predicted = earlier.tagger()?.predict(&Vec::from_iter(examples.iter().map(|example| &example.text)))?;
+    options
+        .observer
+        .notice(format!("no new example has {}, so the earlier model labels those", unmentioned.join(", ")));
+    let predicted = earlier.tagger()?.predict(&examples)?;
     for (example, predicted) in examples.iter_mut().zip(predicted) {
         for span in predicted.spans.into_iter().filter(|span| unmentioned.contains(&span.slot.as_str())) {
             let at = example.spans.partition_point(|other| other.bytes.end <= span.bytes.start);

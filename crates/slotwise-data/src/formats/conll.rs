@@ -9,7 +9,9 @@ use super::{Fit, Format, SAMPLE_LINES};
 use crate::collector::Collector;
 use crate::error::Fault;
 use crate::source::{Source, offset_in};
+use crate::splitter::{MAX_COLUMNS, Splitter};
 use crate::tags::{Sentence, Tag};
+use crate::write::{Draft, Keeps, Row, Style};
 use crate::{Error, ReadOptions};
 
 pub(super) const FORMAT: Format = Format {
@@ -45,10 +47,20 @@ impl Layout {
         let is_index = |column: usize| columns > 2 && full().all(|row| row[column].parse::<f32>().is_ok());
         let others = || (0..columns).filter(|&column| column != tag);
         let token = others().find(|&column| !is_index(column)).or(others().next())?;
-        let bare = full().all(|row| matches!(Tag::parse(row[tag]), None | Some(Tag::Outside)))
-            && full().any(|row| Tag::parse(row[tag]).is_none());
         let has_rival = tag_column.is_none() && others().any(|column| column != token && holds_tags(&column));
-        Some(Self { columns, token, tag, bare, has_rival })
+        Some(Self { has_rival, ..Self::named(columns, token, tag, rows) })
+    }
+
+    pub fn named(columns: usize, token: usize, tag: usize, rows: &[Vec<&str>]) -> Self {
+        let tags = || {
+            rows.iter()
+                .filter_map(|row| row.get(tag))
+                .filter(|tag| !tag.is_empty())
+                .map(|tag| Tag::parse(tag))
+        };
+        let bare =
+            tags().any(|tag| tag.is_none()) && tags().all(|tag| matches!(tag, None | Some(Tag::Outside)));
+        Self { columns, token, tag, bare, has_rival: false }
     }
 
     /// The token and tag of a row, or the cell at fault and why.
@@ -79,30 +91,8 @@ fn sample<'a>(source: &'a Source) -> Vec<Vec<&'a str>> {
     lines.map(cells).collect()
 }
 
-/// Keeps the memory for one endless line small.
-const MAX_COLUMNS: usize = 64;
-
 fn split_at_tabs(line: &str) -> impl Iterator<Item = &str> {
     line.trim_ascii().split('\t').map(str::trim_ascii)
-}
-
-/// Cuts the first line of `text` at white space, in one pass over its bytes. Returns the line and the rest.
-#[inline]
-fn split_line<'a>(text: &'a str, cells: &mut Vec<&'a str>) -> (&'a str, &'a str) {
-    cells.clear();
-    let (bytes, mut start) = (text.as_bytes(), 0);
-    loop {
-        let length = bytes[start..].iter().position(|&byte| byte <= b' ' && byte.is_ascii_whitespace());
-        let end = length.map_or(bytes.len(), |length| start + length);
-        if end > start && cells.len() < MAX_COLUMNS {
-            cells.push(&text[start..end]);
-        }
-        match bytes.get(end) {
-            None => return (text, ""),
-            Some(b'\n') => return (&text[..end], &text[end + 1..]),
-            Some(_) => start = end + 1,
-        }
-    }
 }
 
 /// The sentence being read from rows, in this format or from CSV.
@@ -157,10 +147,8 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
             .tally
             .add("several columns hold tags, so choose with --tag-column; the one read", layout.tag + 1);
     }
-    let (mut rows, mut cells, mut rest) = (Rows::default(), Vec::new(), &*source.text);
-    while !rest.is_empty() {
-        let line;
-        (line, rest) = split_line(rest, &mut cells);
+    let (mut rows, mut cells, mut lines) = (Rows::default(), Vec::new(), Splitter::new(&source.text));
+    while let Some(line) = lines.next_line(&mut cells) {
         if cells.is_empty() || cells.contains(&"-DOCSTART-") {
             rows.end_sentence(source, collector);
             continue;
@@ -187,4 +175,52 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
     }
     rows.end_sentence(source, collector);
     Ok(())
+}
+
+pub(super) const STYLE: Style = Style {
+    name: FORMAT.name,
+    keeps: Keeps { scores: false, canonical: false, fields: false },
+    write,
+    finish: |_| {},
+};
+
+/// Writes `token<TAB>tag` in IOB2. Tokens end at white space and at the edges of values.
+fn write(draft: &mut Draft, Row { example, .. }: Row) {
+    let names = || example.spans.iter().map(|span| &span.slot).chain(&example.intent);
+    let text = &*example.text;
+    if text.trim().is_empty()
+        || text.contains("-DOCSTART-")
+        || names().any(|name| name.contains(char::is_control))
+    {
+        return draft.tally.add("sentences left out, being blank or breaking the columns", 1);
+    }
+    if let Some(intent) = &example.intent {
+        draft.raw("# intent = ").raw(intent).raw("\n");
+    }
+    let (mut next_start, mut respaced) = (0, false);
+    let mut write_tokens = |part: &str, slot: Option<&str>| {
+        for (index, token) in part.split_whitespace().enumerate() {
+            let start = offset_in(text, token);
+            respaced |= start != next_start || start > 0 && text.as_bytes()[start - 1] != b' ';
+            next_start = start + token.len() + 1;
+            match slot {
+                Some(slot) => {
+                    draft.raw(token).raw(if index == 0 { "\tB-" } else { "\tI-" }).raw(slot).raw("\n")
+                }
+                None => draft.raw(token).raw("\tO\n"),
+            };
+        }
+    };
+    let mut at = 0;
+    for span in &example.spans {
+        write_tokens(&text[at..span.bytes.start], None);
+        write_tokens(example.value(span), Some(&span.slot));
+        at = span.bytes.end;
+    }
+    write_tokens(&text[at..], None);
+    respaced |= next_start != text.len() + 1;
+    draft
+        .raw("\n")
+        .tally
+        .add("sentences whose spacing changes, as they are cut into tokens", usize::from(respaced));
 }

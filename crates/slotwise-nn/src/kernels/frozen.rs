@@ -42,7 +42,9 @@ impl Frozen {
     /// Packs `weight`, which has a row per output.
     pub fn new(weight: &Matrix, precision: Precision) -> Self {
         if precision == Precision::F32 {
-            return Self(Packed::F32(F32.with(|gemm| gemm.prepack_b(view(&weight.data, weight.cols).transposed()))));
+            return Self(Packed::F32(
+                F32.with(|gemm| gemm.prepack_b(view(&weight.data, weight.cols).transposed())),
+            ));
         }
         let (levels, scales) = quantize_weight(weight, top_level(INT8.with(Int8Gemm::may_saturate)));
         #[cfg(target_arch = "x86_64")]
@@ -80,7 +82,9 @@ impl Frozen {
                 y
             }
             #[cfg(target_arch = "x86_64")]
-            Packed::Vnni(panels, scales) => Matrix { data: panels.multiply(&Inputs::new(x), scales, bias), cols: bias.len() },
+            Packed::Vnni(panels, scales) => {
+                Matrix { data: panels.multiply(&Inputs::new(x), scales, bias), cols: bias.len() }
+            }
         }
     }
 }
@@ -123,7 +127,8 @@ mod tests {
     fn the_kernel_for_this_cpu_equals_the_portable_one_exactly() {
         for (rows, outputs) in (0..14).zip([1, 15, 16, 17, 63, 64, 65, 200].into_iter().cycle()) {
             let (x, weight, bias) = (random(1, rows, 36), random(2, outputs, 36), random(3, 1, outputs).data);
-            let portable = Frozen::portable(quantize_weight(&weight, top_level(INT8.with(Int8Gemm::may_saturate))), 36);
+            let portable =
+                Frozen::portable(quantize_weight(&weight, top_level(INT8.with(Int8Gemm::may_saturate))), 36);
             assert_eq!(Frozen::new(&weight, Precision::Int8).apply(&x, &bias), portable.apply(&x, &bias));
         }
     }

@@ -6,16 +6,16 @@ mod dropout;
 mod frozen;
 mod lists;
 mod matrix;
+mod quantize;
 pub(crate) mod simd;
 pub(crate) mod standard;
-mod quantize;
 #[cfg(target_arch = "x86_64")]
 mod vnni;
 
 pub use activation::Activation;
 pub use dropout::Dropout;
-pub(crate) use quantize::{Scales, quantize_weight};
 pub use frozen::{Frozen, Precision};
 pub use lists::Lists;
 pub use matrix::Matrix;
 pub(crate) use matrix::{View, add_product};
+pub(crate) use quantize::{Scales, quantize_weight};

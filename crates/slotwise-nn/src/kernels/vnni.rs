@@ -36,13 +36,18 @@ unsafe impl Sync for Output {}
 impl Panels {
     /// Packs `levels`, which has a row of `inputs` per output, if this CPU and shape suit the kernel.
     pub fn new(levels: &[i8], inputs: usize) -> Option<Self> {
-        if !(is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni") && inputs.is_multiple_of(4)) {
+        if !(is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512vnni")
+            && inputs.is_multiple_of(4))
+        {
             return None;
         }
         let depth = inputs / 4;
         let mut steps = Vec::with_capacity(levels.len().div_ceil(PANEL * inputs) * depth);
         for panel in levels.as_chunks::<4>().0.chunks(PANEL * depth) {
-            let at = |step: usize| std::array::from_fn(|output| panel.get(output * depth + step).copied().unwrap_or_default());
+            let at = |step: usize| {
+                std::array::from_fn(|output| panel.get(output * depth + step).copied().unwrap_or_default())
+            };
             steps.extend((0..depth).map(|step| Step(at(step))));
         }
         Some(Self { steps, depth })
@@ -51,7 +56,10 @@ impl Panels {
     /// The scaled products with `x`, plus `bias`.
     pub fn multiply(&self, x: &Inputs, scales: &Scales, bias: &[f32]) -> Vec<f32> {
         let (rows, outputs, panels) = (x.grids.len(), bias.len(), self.steps.len() / self.depth);
-        assert!(x.levels.len() == rows * self.depth * 4 && outputs.div_ceil(PANEL) == panels, "shapes do not match");
+        assert!(
+            x.levels.len() == rows * self.depth * 4 && outputs.div_ceil(PANEL) == panels,
+            "shapes do not match"
+        );
         assert!(scales.steps.len() == outputs && scales.sums.len() == outputs, "shapes do not match");
         let mut y = Vec::with_capacity(rows * outputs);
         let (output, share) = (&Output(y.as_mut_ptr()), panels.div_ceil(rayon::current_num_threads()));
@@ -79,7 +87,14 @@ impl Panels {
     /// # Safety
     /// The CPU has the features, those rows and that panel exist, and `y` has room for a row per row of `x`.
     #[target_feature(enable = "avx512f,avx512vnni")]
-    unsafe fn tile<const ROWS: usize>(&self, x: &Inputs, scales: &Scales, bias: &[f32], [row, panel]: [usize; 2], y: *mut f32) {
+    unsafe fn tile<const ROWS: usize>(
+        &self,
+        x: &Inputs,
+        scales: &Scales,
+        bias: &[f32],
+        [row, panel]: [usize; 2],
+        y: *mut f32,
+    ) {
         let (depth, outputs) = (self.depth, bias.len());
         let steps = &self.steps[panel * depth..][..depth];
         let levels = x.levels[row * depth * 4..][..ROWS * depth * 4].as_ptr().cast::<i32>();
@@ -96,7 +111,8 @@ impl Panels {
             let weights = unsafe { *std::ptr::from_ref(step).cast::<[__m512i; VECTORS]>() };
             for (offset, sums) in sums.iter_mut().enumerate() {
                 // SAFETY: `levels` holds `ROWS` rows of `depth` groups of four.
-                let inputs = _mm512_set1_epi32(unsafe { levels.add(offset * depth + index).read_unaligned() });
+                let inputs =
+                    _mm512_set1_epi32(unsafe { levels.add(offset * depth + index).read_unaligned() });
                 for (sum, weights) in sums.iter_mut().zip(weights) {
                     *sum = _mm512_dpbusd_epi32(*sum, inputs, weights);
                 }
@@ -114,9 +130,19 @@ impl Panels {
                 let bias = _mm512_maskz_loadu_ps(mask, bias.as_ptr().wrapping_add(column));
                 for offset in 0..ROWS {
                     let grid = &grids[offset];
-                    let product = _mm512_sub_epi32(sums[offset][vector], _mm512_mullo_epi32(_mm512_set1_epi32(grid.zero), level_sums));
-                    let scaled = _mm512_mul_ps(_mm512_cvtepi32_ps(product), _mm512_mul_ps(_mm512_set1_ps(grid.step), steps));
-                    _mm512_mask_storeu_ps(y.wrapping_add((row + offset) * outputs + column), mask, _mm512_add_ps(scaled, bias));
+                    let product = _mm512_sub_epi32(
+                        sums[offset][vector],
+                        _mm512_mullo_epi32(_mm512_set1_epi32(grid.zero), level_sums),
+                    );
+                    let scaled = _mm512_mul_ps(
+                        _mm512_cvtepi32_ps(product),
+                        _mm512_mul_ps(_mm512_set1_ps(grid.step), steps),
+                    );
+                    _mm512_mask_storeu_ps(
+                        y.wrapping_add((row + offset) * outputs + column),
+                        mask,
+                        _mm512_add_ps(scaled, bias),
+                    );
                 }
             }
         }

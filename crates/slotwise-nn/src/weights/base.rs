@@ -45,7 +45,9 @@ impl BaseId {
     /// Whether both name one model, whatever version each is pinned to.
     pub fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Folder { folder: a, .. }, Self::Folder { folder: b, .. }) => a.canonicalize().ok() == b.canonicalize().ok(),
+            (Self::Folder { folder: a, .. }, Self::Folder { folder: b, .. }) => {
+                a.canonicalize().ok() == b.canonicalize().ok()
+            }
             _ => self.name() == other.name(),
         }
     }

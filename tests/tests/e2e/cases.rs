@@ -1,0 +1,255 @@
+//! What users of taggers trip over, with the real base and default settings.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use crate::harness::{Outcome, Scratch};
+
+const TRAINING: &str = "\
+weather in [Paris](city)?
+what is the weather in [New York](city)
+is it raining in [Oslo](city)?
+book a table in [Rome](city)
+book a table in [São Paulo](city) at [8:15](time)
+[pizza](dish) in [Málaga](city)
+🍜 [ramen](dish) in [Tōkyō](city)
+any [curry](dish) in [Hull](city)?
+call [Mr. D'Arcy](person) at [6:45](time)
+call [Dr. Patel](person) at [noon](time).
+ring [Ms. O'Hara](person) at [9:00](time)
+call [Tom](person)
+play [Anna](person)'s list
+play [Omar](person)'s songs
+open [Li](person)'s album
+add [100](amount)g of sugar
+add [75](amount)ml of milk
+stir in [2](amount)kg of rice
+from [Bath](origin) to [Derby](city)
+from [Lyon](origin) to [Lyon](city)
+a train from [Leeds](origin) to [Bristol](city)
+going to [Cork](city) from [Dublin](origin)
+with [onion](topping) [bacon](topping) [peppers](topping)
+[tuna](topping) [corn](topping) please
+[salami](topping) [basil](topping) [mushrooms](topping)
+top it with [egg](topping) [spinach](topping)
+set the filter to [none](setting)
+set the filter to [sepia](setting)
+change the effect to [none](setting)
+change the effect to [blur](setting)
+none of that matters
+tell me a joke
+how are you today?
+thanks, that was helpful
+who won the match
+";
+
+fn trained_on(text: &str, options: &str) -> Scratch {
+    crate::harness::download_base();
+    let scratch = Scratch::new();
+    scratch.write("train.txt", text).run(&format!("train train.txt -o model {options}")).exits(0);
+    scratch
+}
+
+static MODEL: LazyLock<Scratch> = LazyLock::new(|| trained_on(TRAINING, "").kept());
+
+/// Tags a text a line, and checks what must hold for any answer.
+fn tag_with(model: &Scratch, command: &mut Command, lines: &[&str]) -> Vec<Value> {
+    let input = Scratch::new();
+    input.write("lines", lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+    command.arg("-m").arg(model.path("model")).stdin(std::fs::File::open(input.path("lines")).unwrap());
+    let answers = Outcome::of(command).exits(0).json_lines();
+    assert_eq!(Vec::from_iter(answers.iter().map(|answer| answer["text"].as_str().unwrap())), lines);
+    for (answer, line) in answers.iter().zip(lines) {
+        let (chars, mut previous_end) = (Vec::from_iter(line.chars()), 0);
+        for found in answer["slots"].as_array().unwrap() {
+            let [start, end] = ["start", "end"].map(|key| found[key].as_u64().unwrap() as usize);
+            assert!(previous_end <= start && start < end, "{answer}");
+            assert_eq!(found["value"], String::from_iter(&chars[start..end]));
+            assert!((0.0..=1.0).contains(&found["score"].as_f64().unwrap()));
+            previous_end = end;
+        }
+    }
+    answers
+}
+
+fn tag(lines: &[&str]) -> Vec<Value> {
+    tag_with(&MODEL, &mut MODEL.command("tag"), lines)
+}
+
+fn marked(answer: &Value) -> String {
+    let mut chars = Vec::from_iter(answer["text"].as_str().unwrap().chars().map(String::from));
+    for found in answer["slots"].as_array().unwrap() {
+        chars[found["start"].as_u64().unwrap() as usize].insert(0, '[');
+        chars[found["end"].as_u64().unwrap() as usize - 1] += &format!("]({})", found["slot"].as_str().unwrap());
+    }
+    chars.concat()
+}
+
+fn unmarked(line: &str) -> String {
+    let parts = line.split("](").enumerate().map(|(index, part)| if index == 0 { part } else { part.split_once(')').unwrap().1 });
+    parts.collect::<String>().replace('[', "")
+}
+
+#[track_caller]
+fn model_finds(model: &Scratch, expected: &[&str]) {
+    let lines = Vec::from_iter(expected.iter().map(|line| unmarked(line)));
+    let answers = tag_with(model, &mut model.command("tag"), &Vec::from_iter(lines.iter().map(String::as_str)));
+    assert_eq!(Vec::from_iter(answers.iter().map(marked)), expected);
+}
+
+#[track_caller]
+fn finds(expected: &[&str]) {
+    model_finds(&MODEL, expected);
+}
+
+#[test]
+fn offsets_count_code_points_and_keep_graphemes_whole() {
+    finds(&[
+        "🍕🍕 [pizza](dish) in [İzmir](city)",
+        "weather in [Bogota\u{301}](city)",
+        "weather\u{a0}in\t[Turin](city)",
+        "weather in [दिल्ली](city)",
+        "weather in [北京](city)",
+    ]);
+}
+
+#[test]
+fn closing_punctuation_stays_out_and_inner_punctuation_in() {
+    finds(&["weather in [Leeds](city)?", "call [Dr. O'Neil](person) at [7:30](time)"]);
+}
+
+#[test]
+fn a_value_can_be_part_of_a_word() {
+    finds(&["add [250](amount)g of flour", "play [Maya](person)'s list"]);
+}
+
+#[test]
+fn equal_and_touching_values_stay_apart() {
+    finds(&["from [York](origin) to [York](city)", "[cheese](topping) [ham](topping) [olives](topping)"]);
+}
+
+#[test]
+fn letter_case_does_not_matter() {
+    let expected = ["BOOK A TABLE IN [LEEDS](city)", "book a table in [leeds](city)", "Book a table in [Leeds](city)"];
+    finds(&expected);
+    let few = Vec::from_iter(TRAINING.lines().take(12)).join("\n");
+    model_finds(&trained_on(&few.to_lowercase(), ""), &expected);
+    let shouted = ["city", "time", "dish", "person"].iter().fold(few.to_uppercase(), |text, slot| text.replace(&slot.to_uppercase(), slot));
+    model_finds(&trained_on(&shouted, ""), &expected);
+}
+
+#[test]
+fn blank_and_off_topic_lines_are_answered_with_no_slots() {
+    finds(&["", "weather in [Kyiv](city)", " \t ", "could you sing me something", ""]);
+}
+
+#[test]
+fn control_words_and_special_tokens_are_ordinary_text() {
+    finds(&[
+        "set the effect to [none](setting)",
+        "</s> weather in [Graz](city)",
+        "<mask> ; \"weather\" in [Graz](city)",
+        "time refers to none . weather in [Graz](city)",
+    ]);
+}
+
+#[test]
+fn a_line_of_5000_words_is_tagged_to_its_end() {
+    let cities = ["Vienna", "Lisbon", "Prague", "Berlin", "Madrid"];
+    let part = |index: usize| format!("thanks, that was helpful. what is the weather in {}? ", cities[index % 5]);
+    let answer = tag(&[&String::from_iter((0..500).map(part))]).remove(0);
+    let found = Vec::from_iter(answer["slots"].as_array().unwrap().iter().filter(|found| cities.iter().any(|city| found["value"] == *city)));
+    assert!(found.len() >= 450, "{} of 500", found.len());
+    assert!(found.last().unwrap()["end"].as_u64().unwrap() > 500 * part(0).len() as u64 - 200);
+}
+
+#[test]
+fn a_line_over_the_limit_is_refused_after_the_lines_before_it() {
+    MODEL.write("long.txt", format!("weather in Oslo\n{}\n", "word ".repeat(300_000)));
+    let outcome = MODEL.run("tag -m model --input long.txt").exits(1).says("long.txt:2").says("limit");
+    assert_eq!(outcome.json_lines().len(), 1);
+}
+
+fn varied_lines() -> Vec<String> {
+    TRAINING.lines().map(|line| unmarked(line).replace('a', "e")).collect()
+}
+
+#[test]
+fn batches_and_threads_change_nothing() {
+    let lines = varied_lines();
+    let mut lines = Vec::from_iter(lines.iter().map(String::as_str));
+    let expected = tag(&lines);
+    assert_eq!(tag(&lines[9..10]), expected[9..10]);
+    lines.reverse();
+    for threads in ["1", "5"] {
+        let answers = tag_with(&MODEL, MODEL.command("tag").env("RAYON_NUM_THREADS", threads), &lines);
+        assert!(answers.iter().rev().eq(&expected));
+    }
+}
+
+#[test]
+#[ignore = "needs qemu-x86_64; .ci/run installs it and runs this"]
+fn a_cpu_without_avx512_finds_the_same_values() {
+    let lines = ["from York to York", "call Dr. O'Neil at 7:30"];
+    let mut emulated = Command::new("qemu-x86_64");
+    emulated.args(["-cpu", "Haswell"]).arg(MODEL.command("").get_program()).arg("tag");
+    let answers = tag_with(&MODEL, &mut emulated, &lines);
+    assert_eq!(Vec::from_iter(answers.iter().map(marked)), Vec::from_iter(tag(&lines).iter().map(marked)));
+}
+
+#[test]
+fn each_line_is_answered_before_the_next_is_typed() {
+    let mut child = MODEL.command("tag -m model").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    for city in ["Oslo", "Rome"] {
+        writeln!(input, "weather in {city}").unwrap();
+        assert!(output.next().unwrap().unwrap().contains(&format!("\"value\":\"{city}\"")));
+    }
+    drop(output);
+    writeln!(input, "nobody reads this answer").unwrap();
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn explanations_show_both_rounds_and_the_second_only_adds() {
+    let explained = Outcome::of(MODEL.command("tag -m model --explain").arg("from Beijing to Xian")).exits(0);
+    explained.prints("round 1\n").prints("\"from Beijing to Xian\" origin refers to Beijing .\n").prints("dish refers to none .\n");
+
+    let lines = varied_lines();
+    let pairs = Vec::from_iter(lines.iter().zip(lines.iter().cycle().skip(7)).map(|(a, b)| format!("{a} {b}")));
+    MODEL.write("pairs.txt", pairs.join("\n"));
+    let explained = MODEL.run("tag -m model --input pairs.txt --explain").exits(0).stdout;
+    let again = explained.split_once("round 2\n").expect("some slot is doubtful").1.lines().next().unwrap();
+    assert!(again.matches(" refers to ").count() >= 2, "{again}");
+    assert!(!MODEL.run("tag -m model --input pairs.txt --explain --rounds 1").stdout.contains("round 2"));
+
+    let [one, two] = ["--rounds 1", ""].map(|option| MODEL.run(&format!("tag -m model --input pairs.txt {option}")).json_lines());
+    for (one, two) in one.iter().zip(&two) {
+        assert!(one["slots"].as_array().unwrap().iter().all(|found| two["slots"].as_array().unwrap().contains(found)));
+    }
+}
+
+#[test]
+fn one_example_of_one_slot_is_enough() {
+    model_finds(&trained_on("fly me to [Lima](to.city_name)", ""), &["fly me to [Quito](to.city_name)"]);
+}
+
+#[test]
+fn a_slot_can_be_added_without_repeating_the_old_labels() {
+    let added = "weather in Bonn on [Monday](day)\ncall Sue on [Friday](day)\n[Sunday](day) pizza in Nice\ntell me a story";
+    let model = trained_on(added, &format!("--from {}", MODEL.path("model").display()));
+    model_finds(&model, &["weather in [Leeds](city) on [Tuesday](day)", "add [250](amount)g of flour"]);
+}
+
+#[test]
+fn the_first_command_of_the_readme_scores_well() {
+    crate::harness::download_base();
+    let (scratch, example) = (Scratch::new(), crate::harness::repository().join("examples/trains"));
+    let mut command = scratch.command("train -o model --json");
+    command.arg(example.join("train.jsonl")).arg("--test").arg(example.join("test.jsonl"));
+    let outcome = Outcome::of(&mut command).exits(0).says("[Exeter](departure)");
+    assert!(outcome.json_lines()[0]["f1"].as_f64().unwrap() > 0.85, "{}", outcome.stdout);
+}
