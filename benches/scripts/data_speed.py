@@ -68,8 +68,7 @@ def python_score(predicted: str, gold: str) -> None:
     true, guessed = ([[tag for _, tag in rows] for rows in read_conll(path)] for path in (gold, predicted))
     start = time.process_time()
     sys.stdout.write(classification_report(true, guessed))
-    output_note = f"  of which in classification_report: {time.process_time() - start:.2f} s of CPU"
-    print(output_note, file=sys.stderr)
+    print(f"  of which in classification_report: {time.process_time() - start:.2f} s of CPU", file=sys.stderr)
 
 
 def measure(name: str, command: list[str | Path], output: Path, runs: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::{RawValue, to_raw_value};
 use slotwise_core::MAX_TEXT_BYTES;
 
-use crate::source::{Encoding, decoder};
+use crate::source::{Encoding, count_newlines, decoder};
 use crate::{Error, json};
 
 /// The longest JSON line or CSV row, which holds other fields besides the text.
@@ -16,6 +16,9 @@ const MAX_RECORD_BYTES: usize = 8 * MAX_TEXT_BYTES;
 
 /// How many lines of titles may come before a CSV header.
 const MAX_TITLE_LINES: usize = 20;
+
+/// Fed to the CSV parser after the input. It comes back as a row of its own, unless a quote was left open.
+const LAST_ROW: &[u8] = b"\n\xFF";
 
 type Input = Box<dyn BufRead + Send>;
 type Fields = Vec<(String, Box<RawValue>)>;
@@ -92,12 +95,13 @@ pub struct Records {
     options: RecordOptions,
     state: State,
     line: usize,
+    is_crlf: bool,
 }
 
 impl Records {
     /// Reads nothing yet. Messages call the input `name`.
     pub fn new(name: &Path, bytes: impl Read + Send + 'static, options: RecordOptions) -> Self {
-        Self { path: name.into(), options, state: State::Unread(Box::new(bytes)), line: 0 }
+        Self { path: name.into(), options, state: State::Unread(Box::new(bytes)), line: 0, is_crlf: false }
     }
 
     fn error(&self, message: impl Into<String>) -> Error {
@@ -132,7 +136,7 @@ impl Records {
         }
         self.line += 1;
         bytes.pop_if(|byte| *byte == b'\n');
-        bytes.pop_if(|byte| *byte == b'\r');
+        self.is_crlf = bytes.pop_if(|byte| *byte == b'\r').is_some();
         if bytes.len() > limit {
             return Err(self.too_long(limit));
         }
@@ -154,6 +158,9 @@ impl Records {
         while self.line <= MAX_TITLE_LINES
             && let Some(line) = self.read_line(&mut input, MAX_RECORD_BYTES)?
         {
+            if line.contains('\r') {
+                return Err(self.error("lines end in a lone carriage return; save the file with LF or CRLF"));
+            }
             let splits = [b',', b';', b'\t'].map(|delimiter| {
                 let cells =
                     csv_reader(delimiter, line.as_bytes()).records().flatten().next().unwrap_or_default();
@@ -163,6 +170,7 @@ impl Records {
                 continue;
             };
             if let Some(text_column) = header.iter().position(|name| self.is_text_field(name)) {
+                let input: Input = Box::new(input.chain(LAST_ROW));
                 let reader = Box::new(csv_reader(delimiter, input.take(0)));
                 return Ok(State::Rows { reader, header, text_column, lines_above: self.line });
             }
@@ -229,9 +237,19 @@ impl Records {
                 if !reader.read_byte_record(&mut row).map_err(|error| Error::io(&self.path)(error.into()))? {
                     return Ok(None);
                 }
-                self.line = *lines_above + row.position().map_or(1, |position| position.line() as usize);
+                // A row's own position comes before any blank lines above it, so count back from its end.
+                let end = reader.position().line() as usize - count_newlines(row.as_slice());
+                let is_cut_short = reader.get_ref().limit() == 0 || row.as_slice().ends_with(LAST_ROW);
+                // The parser takes a lone LF with its row, but leaves that of a CRLF to the next.
+                self.line = *lines_above + end - usize::from(!self.is_crlf && !is_cut_short);
                 if reader.get_ref().limit() == 0 {
                     return Err(self.too_long(MAX_RECORD_BYTES));
+                }
+                if row.as_slice() == &LAST_ROW[1..] {
+                    return Ok(None);
+                }
+                if row.as_slice().ends_with(LAST_ROW) {
+                    return Err(self.error("a quote is never closed"));
                 }
                 self.parse_row(&row, header, *text_column).map(Some)
             }

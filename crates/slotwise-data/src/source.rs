@@ -77,6 +77,8 @@ impl<'a> Source<'a> {
             path: path.into(),
             line: count_newlines(&error.as_bytes()[..error.utf8_error().valid_up_to()]) + 1,
         })?;
+        // Spreadsheets on a Mac can still end lines with a lone carriage return.
+        let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
         Ok(Self { path, text, keys: OnceCell::new(), cursor: Cell::new((0, 1)) })
     }
 

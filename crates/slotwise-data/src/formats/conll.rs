@@ -124,6 +124,10 @@ impl Rows {
         }
     }
 
+    pub fn is_open(&self) -> bool {
+        self.start.is_some()
+    }
+
     pub fn end_sentence(&mut self, source: &Source, collector: &mut Collector) {
         let Some(start) = self.start.take() else { return };
         let example = Example { intent: self.intent.take(), ..self.sentence.take(&mut collector.tally) };

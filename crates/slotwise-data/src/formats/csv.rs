@@ -197,6 +197,8 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
             usize::from(table.evidence.0 == 0),
         );
     }
+    let found = |collector: &Collector| collector.dataset.examples.len() + collector.problems.len();
+    let found_before = found(collector);
     let (mut tokens, mut current_sentence) = (Rows::default(), String::new());
     for (row, bytes) in rows {
         let written = source.text[bytes.clone()].trim_start_matches(['\r', '\n']);
@@ -243,6 +245,11 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
             }
         }
     }
+    let is_unbroken = tokens.is_open() && found(collector) == found_before;
+    collector.tally.add(
+        "sentences found, as no sentence column or blank row parts the tokens",
+        usize::from(is_unbroken),
+    );
     tokens.end_sentence(source, collector);
     Ok(())
 }
