@@ -14,6 +14,7 @@ use crate::synonyms::{Declared, Scope, add_canonical};
 pub(crate) struct Tally(BTreeMap<&'static str, usize>);
 
 impl Tally {
+    #[inline]
     pub fn add(&mut self, what: &'static str, count: usize) {
         if count > 0 {
             *self.0.entry(what).or_default() += count;

@@ -10,7 +10,7 @@ use slotwise_core::Example;
 use crate::Error;
 use crate::collector::{Collector, Tally};
 use crate::error::Fault;
-use crate::source::{Source, offset_in};
+use crate::source::{MAX_RECORD_BYTES, Source, offset_in};
 
 /// Records that are looked at to recognise a format.
 const SAMPLE_RECORDS: usize = 200;
@@ -89,6 +89,9 @@ pub(crate) fn collect<'a>(
     for record in records {
         if record == "null" {
             collector.tally.add("null items skipped", 1);
+        } else if record.len() > MAX_RECORD_BYTES {
+            let message = format!("the record is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+            collector.add(source, record, Err(Fault::new(message)));
         } else if let Some(parsed) = parse(record, &mut collector.tally).transpose() {
             collector.add(source, record, parsed);
         }

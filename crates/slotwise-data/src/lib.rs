@@ -32,6 +32,6 @@ pub use formats::episodes::{Episode, read_episodes};
 pub use read::{ReadOptions, read, read_from};
 pub use records::{Record, RecordFormat, RecordOptions, Records};
 pub use sample::sample;
-pub use source::{Encoding, MAX_LINE_BYTES};
+pub use source::Encoding;
 pub use synonyms::{Synonyms, add_canonical};
 pub use write::{Content, OutputFormat, Writer};

@@ -27,11 +27,13 @@ pub(crate) struct Entity {
     entity: String,
     role: Option<String>,
     value: Option<Value>,
+    group: Option<Value>,
 }
 
 impl Entity {
     /// A role makes a slot of its own, and a `value` other than the text is its preferred spelling.
-    pub fn span(self, text: &str, bytes: Range<usize>) -> Span {
+    pub fn span(self, text: &str, bytes: Range<usize>, tally: &mut Tally) -> Span {
+        tally.add("entity groups not used", usize::from(self.group.is_some()));
         let slot = match self.role {
             Some(role) => format!("{}.{role}", self.entity),
             None => self.entity,
@@ -62,10 +64,13 @@ pub(crate) fn parse(line: &str, dialect: Dialect, tally: &mut Tally) -> Result<E
         example.text.push_str(&line[at..open]);
         let bytes = example.text.len()..example.text.len() + text.len();
         example.text.push_str(text);
-        example.spans.extend(entities.into_iter().map(|entity| entity.span(&example.text, bytes.clone())));
+        example
+            .spans
+            .extend(entities.into_iter().map(|entity| entity.span(&example.text, bytes.clone(), tally)));
         at = close + 1 + length;
     }
     example.text.push_str(&line[at..]);
+    example.spans.shrink_to_fit();
     let has_brackets = example.text.contains(['[', ']']);
     tally.add("sentences with square brackets that are no mark, kept as text", usize::from(has_brackets));
     Ok(example)
@@ -87,7 +92,12 @@ struct Mark<'a> {
 
 fn mark<'a>(inside: &'a str, after: &'a str, dialect: Dialect) -> Result<Option<Mark<'a>>, Fault> {
     let named = |slot: &str, value: Option<&str>| {
-        vec![Entity { entity: slot.trim().into(), role: None, value: value.map(|value| value.trim().into()) }]
+        vec![Entity {
+            entity: slot.trim().into(),
+            role: None,
+            group: None,
+            value: value.map(|value| value.trim().into()),
+        }]
     };
     let (text, (entities, length)) = if let Some(rest) = after.strip_prefix('(') {
         let (label, _) = rest.split_once(')').ok_or_else(|| Fault::new("this `(` is never closed"))?;

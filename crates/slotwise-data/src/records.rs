@@ -8,11 +8,8 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::{RawValue, to_raw_value};
 use slotwise_core::MAX_TEXT_BYTES;
 
-use crate::source::{Encoding, count_newlines, decoder};
+use crate::source::{Encoding, MAX_RECORD_BYTES, count_newlines, decoder};
 use crate::{Error, json};
-
-/// The longest JSON line or CSV row, which holds other fields besides the text.
-const MAX_RECORD_BYTES: usize = 8 * MAX_TEXT_BYTES;
 
 /// How many lines of titles may come before a CSV header.
 const MAX_TITLE_LINES: usize = 20;

@@ -9,10 +9,13 @@ use std::str::FromStr;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Error, Fault, Problem};
-use crate::json::Keys;
+use crate::json::{Keys, looks_like_json};
 
-/// The longest line of a labelled file. A JSON document saved on one line counts as one.
-pub const MAX_LINE_BYTES: usize = 64 << 20;
+/// The longest line, row or JSON record, which holds labels and other fields besides its text.
+pub(crate) const MAX_RECORD_BYTES: usize = 8 * slotwise_core::MAX_TEXT_BYTES;
+
+/// The longest line of a JSON file, as a whole document is often saved on one.
+const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// A text encoding, parsed from any of its labels in the WHATWG Encoding Standard.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,16 +65,23 @@ impl<'a> Source<'a> {
     pub fn new(path: &'a Path, bytes: impl Read, encoding: Option<Encoding>) -> Result<Self, Error> {
         let mut decoder = decoder(bytes, encoding);
         let (mut bytes, mut line_start) = (Vec::new(), 0);
+        let mut limit = MAX_RECORD_BYTES;
         loop {
-            let room = line_start + MAX_LINE_BYTES + 1 - bytes.len();
+            let room = line_start + limit + 1 - bytes.len();
             if decoder.by_ref().take(room as u64).read_to_end(&mut bytes).map_err(Error::io(path))? < room {
                 break;
             }
-            let Some(newline) = memchr::memrchr(b'\n', &bytes[line_start..]) else {
-                let line = count_newlines(&bytes) + 1;
-                return Err(Error::LineTooLong { path: path.into(), line, limit: MAX_LINE_BYTES });
-            };
-            line_start += newline + 1;
+            if let Some(newline) = memchr::memrchr2(b'\n', b'\r', &bytes[line_start..]) {
+                line_start += newline + 1;
+            } else if limit < MAX_LINE_BYTES && looks_like_json(&String::from_utf8_lossy(&bytes[..limit])) {
+                limit = MAX_LINE_BYTES;
+            } else {
+                return Err(Error::LineTooLong {
+                    path: path.into(),
+                    line: count_newlines(&bytes) + 1,
+                    limit,
+                });
+            }
         }
         let text = String::from_utf8(bytes).map_err(|error| Error::NotUtf8 {
             path: path.into(),

@@ -19,6 +19,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub(crate) struct Style {
     pub name: &'static str,
     pub keeps: Keeps,
+    /// Whether it looks at [`Content::predicted`] or [`Content::slots`].
+    pub needs_survey: bool,
     pub write: fn(&mut Draft, Row),
     pub finish: fn(&mut Draft),
 }
@@ -50,15 +52,13 @@ pub struct Content {
 }
 
 impl Content {
-    /// Describes `examples`, as far as `format` needs.
+    /// Describes `examples`, as far as `format` needs: each pass over a large data set takes a while.
     pub fn of(examples: &[Example], format: OutputFormat, synonyms: Synonyms) -> Self {
+        if !format.0.needs_survey {
+            return Self { synonyms, ..Self::default() };
+        }
         let predicted = examples.iter().flat_map(|example| &example.spans).any(|span| span.score.is_some());
-        let slots = if format.0.name == "csv" {
-            crate::count_slots(examples).into_keys().collect()
-        } else {
-            Vec::new()
-        };
-        Self { predicted, slots, synonyms }
+        Self { predicted, slots: crate::count_slots(examples).into_keys().collect(), synonyms }
     }
 }
 

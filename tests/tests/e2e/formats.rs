@@ -77,13 +77,13 @@ fn roles_and_synonyms_are_kept() {
     let rasa = r#"nlu:
 - intent: no
   examples:
-  - text: from [NYC]{"entity":"city","role":"from"} to [LA](city:Los Angeles)
+  - text: from [NYC]{"entity":"city","role":"from","group":"1"} to [LA](city:Los Angeles)
 - synonym: New York
   examples: |
     - nyc
 "#;
     assert_eq!(
-        sentences(convert("a.yml", rasa, "")),
+        sentences(convert("a.yml", rasa, "").says("groups not used: 1")),
         ["from NYC to LA|city.from=NYC>New York|city=LA>Los Angeles"]
     );
     let snips = "type: intent\nname: go\nutterances:\n- to [to:city](NYC)\n- to [to]\n---\ntype: entity\nname: city\nvalues:\n- [New York, nyc]\n";
@@ -167,6 +167,8 @@ fn input_past_a_limit_is_refused_within_a_gigabyte() {
     let levels: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
     let scratch = Scratch::new();
     scratch.write("aliases", format!("a0: &a0 [x]\n{levels}nlu: *a29\n"));
+    let (block, uses) = ("  - [a](b)\n".repeat(50_000), "- {intent: a, examples: *t}\n".repeat(90));
+    scratch.write("long-aliases", format!("t: &t |\n{block}nlu:\n{uses}"));
     scratch.write("deep-yaml", format!("nlu: []\nx: {}{}", "[".repeat(100), "]".repeat(100)));
     scratch.write(
         "deep-json",
@@ -176,10 +178,11 @@ fn input_past_a_limit_is_refused_within_a_gigabyte() {
     fs::File::create(scratch.path("line")).unwrap().set_len(4 << 30).unwrap();
     for (name, message) in [
         ("aliases", "limit"),
+        ("long-aliases", "limit"),
         ("deep-yaml", "limit"),
         ("deep-json", "recursion limit"),
         ("sentence", "limit of 1 MiB"),
-        ("line", "limit of 64 MiB"),
+        ("line", "limit of 8 MiB"),
     ] {
         let mut capped = std::process::Command::new("sh");
         capped

@@ -183,6 +183,7 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
 
 pub(super) const STYLE: Style = Style {
     name: FORMAT.name,
+    needs_survey: false,
     keeps: Keeps { scores: false, canonical: false, fields: false },
     write,
     finish: |_| {},

@@ -11,6 +11,7 @@ use crate::write::{Draft, Keeps, Row, Style};
 
 pub(super) const STYLE: Style = Style {
     name: super::csv::FORMAT.name,
+    needs_survey: true,
     keeps: Keeps { scores: false, canonical: true, fields: true },
     write,
     finish: |draft| write_header(draft, &[]),

@@ -55,6 +55,7 @@ fn parse(record: &str) -> Result<Example, Fault> {
 
 pub(super) const STYLE: Style = Style {
     name: FORMAT.name,
+    needs_survey: false,
     keeps: Keeps { scores: true, canonical: true, fields: true },
     write,
     finish: |_| {},

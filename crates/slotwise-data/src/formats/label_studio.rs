@@ -141,6 +141,7 @@ fn text_of<'a>(data: &'a Map<String, Value>, regions: &[Region]) -> Result<&'a s
 
 pub(super) const STYLE: Style = Style {
     name: FORMAT.name,
+    needs_survey: true,
     keeps: Keeps { scores: true, canonical: false, fields: true },
     write,
     finish: |draft| {

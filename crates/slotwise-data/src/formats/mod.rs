@@ -135,6 +135,6 @@ impl fmt::Debug for Format {
     }
 }
 
-fn has_extension(source: &Source, extensions: &[&str]) -> bool {
+pub(crate) fn has_extension(source: &Source, extensions: &[&str]) -> bool {
     source.path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }

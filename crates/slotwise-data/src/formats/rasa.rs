@@ -139,6 +139,7 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
 
 pub(super) const STYLE: Style = Style {
     name: FORMAT.name,
+    needs_survey: false,
     keeps: Keeps { scores: false, canonical: true, fields: false },
     write,
     finish,

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use slotwise_core::Example;
 
 use super::{Fit, Format};
-use crate::collector::Collector;
+use crate::collector::{Collector, Tally};
 use crate::error::Fault;
 use crate::marks::Entity;
 use crate::offsets::Offsets;
@@ -60,11 +60,11 @@ struct Located {
 
 fn read(source: &Source, _: &ReadOptions, collector: &mut Collector) -> Result<(), Error> {
     if !source.keys().has("rasa_nlu_data") {
-        return json::collect_all(source, collector, |record, _| parse(record).map(Some));
+        return json::collect_all(source, collector, |record, tally| parse(record, tally).map(Some));
     }
     let data = json::require::<File>(source, &source.text)?.rasa_nlu_data;
     let examples = data.common_examples.into_iter().map(RawValue::get);
-    json::collect(source, examples, collector, |record, _| parse(record).map(Some));
+    json::collect(source, examples, collector, |record, tally| parse(record, tally).map(Some));
     for Synonym { value, synonyms } in data.entity_synonyms {
         synonyms.iter().for_each(|synonym| collector.add_synonym(Scope::All, synonym, &value));
     }
@@ -74,12 +74,12 @@ fn read(source: &Source, _: &ReadOptions, collector: &mut Collector) -> Result<(
 
 pub(super) const UNUSED_BLOCKS: &str = "regular expressions and lookup tables not used";
 
-fn parse(record: &str) -> Result<Example, Fault> {
+fn parse(record: &str, tally: &mut Tally) -> Result<Example, Fault> {
     let Message { text, intent, entities } = json::parse(record)?;
     let offsets = Offsets::code_points(&text);
     let spans = entities
         .into_iter()
-        .map(|Located { start, end, entity }| Ok(entity.span(&text, offsets.bytes(start, end, None)?)))
+        .map(|Located { start, end, entity }| Ok(entity.span(&text, offsets.bytes(start, end, None)?, tally)))
         .collect::<Result<_, _>>()?;
     Ok(Example { text, spans, intent })
 }

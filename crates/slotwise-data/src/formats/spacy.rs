@@ -103,6 +103,7 @@ fn parse(json: &str, tally: &mut Tally) -> Parsed {
 
 pub(super) const STYLE: Style = Style {
     name: FORMAT.name,
+    needs_survey: false,
     keeps: Keeps { scores: true, canonical: false, fields: true },
     write,
     finish: |_| {},
