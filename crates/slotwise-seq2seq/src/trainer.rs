@@ -146,12 +146,11 @@ fn items(tokenizer: &Tokenizer, tasks: &[Task], max_tokens: usize, observer: &Ob
         }
     }
     if adjusted > 0 {
-        observer.notice(format!("{adjusted} spans were trimmed or widened to whole words or numbers"));
+        observer.notice(format!("spans trimmed or widened to whole words or numbers: {adjusted}"));
     }
     if collided > 0 {
-        observer.notice(format!(
-            "{collided} spans were left out, because they share a word with an earlier span"
-        ));
+        observer
+            .notice(format!("spans left out, because they share a word with an earlier span: {collided}"));
     }
     Ok(items)
 }

@@ -48,12 +48,12 @@ who won the match
 
 fn trained_on(text: &str, options: &str) -> Scratch {
     crate::harness::download_base();
-    let scratch = Scratch::new();
+    let scratch = Scratch::lasting();
     scratch.write("train.txt", text).run(&format!("train train.txt -o model {options}")).exits(0);
     scratch
 }
 
-static MODEL: LazyLock<Scratch> = LazyLock::new(|| trained_on(TRAINING, "").kept());
+static MODEL: LazyLock<Scratch> = LazyLock::new(|| trained_on(TRAINING, ""));
 
 /// Tags a text a line, and checks what must hold for any answer.
 fn tag_with(model: &Scratch, command: &mut Command, lines: &[&str]) -> Vec<Value> {
@@ -83,20 +83,25 @@ fn marked(answer: &Value) -> String {
     let mut chars = Vec::from_iter(answer["text"].as_str().unwrap().chars().map(String::from));
     for found in answer["slots"].as_array().unwrap() {
         chars[found["start"].as_u64().unwrap() as usize].insert(0, '[');
-        chars[found["end"].as_u64().unwrap() as usize - 1] += &format!("]({})", found["slot"].as_str().unwrap());
+        chars[found["end"].as_u64().unwrap() as usize - 1] +=
+            &format!("]({})", found["slot"].as_str().unwrap());
     }
     chars.concat()
 }
 
 fn unmarked(line: &str) -> String {
-    let parts = line.split("](").enumerate().map(|(index, part)| if index == 0 { part } else { part.split_once(')').unwrap().1 });
+    let parts = line
+        .split("](")
+        .enumerate()
+        .map(|(index, part)| if index == 0 { part } else { part.split_once(')').unwrap().1 });
     parts.collect::<String>().replace('[', "")
 }
 
 #[track_caller]
 fn model_finds(model: &Scratch, expected: &[&str]) {
     let lines = Vec::from_iter(expected.iter().map(|line| unmarked(line)));
-    let answers = tag_with(model, &mut model.command("tag"), &Vec::from_iter(lines.iter().map(String::as_str)));
+    let answers =
+        tag_with(model, &mut model.command("tag"), &Vec::from_iter(lines.iter().map(String::as_str)));
     assert_eq!(Vec::from_iter(answers.iter().map(marked)), expected);
 }
 
@@ -133,11 +138,14 @@ fn equal_and_touching_values_stay_apart() {
 
 #[test]
 fn letter_case_does_not_matter() {
-    let expected = ["BOOK A TABLE IN [LEEDS](city)", "book a table in [leeds](city)", "Book a table in [Leeds](city)"];
+    let expected =
+        ["BOOK A TABLE IN [LEEDS](city)", "book a table in [leeds](city)", "Book a table in [Leeds](city)"];
     finds(&expected);
     let few = Vec::from_iter(TRAINING.lines().take(12)).join("\n");
     model_finds(&trained_on(&few.to_lowercase(), ""), &expected);
-    let shouted = ["city", "time", "dish", "person"].iter().fold(few.to_uppercase(), |text, slot| text.replace(&slot.to_uppercase(), slot));
+    let shouted = ["city", "time", "dish", "person"]
+        .iter()
+        .fold(few.to_uppercase(), |text, slot| text.replace(&slot.to_uppercase(), slot));
     model_finds(&trained_on(&shouted, ""), &expected);
 }
 
@@ -159,9 +167,16 @@ fn control_words_and_special_tokens_are_ordinary_text() {
 #[test]
 fn a_line_of_5000_words_is_tagged_to_its_end() {
     let cities = ["Vienna", "Lisbon", "Prague", "Berlin", "Madrid"];
-    let part = |index: usize| format!("thanks, that was helpful. what is the weather in {}? ", cities[index % 5]);
+    let part =
+        |index: usize| format!("thanks, that was helpful. what is the weather in {}? ", cities[index % 5]);
     let answer = tag(&[&String::from_iter((0..500).map(part))]).remove(0);
-    let found = Vec::from_iter(answer["slots"].as_array().unwrap().iter().filter(|found| cities.iter().any(|city| found["value"] == *city)));
+    let found = Vec::from_iter(
+        answer["slots"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|found| cities.iter().any(|city| found["value"] == *city)),
+    );
     assert!(found.len() >= 450, "{} of 500", found.len());
     assert!(found.last().unwrap()["end"].as_u64().unwrap() > 500 * part(0).len() as u64 - 200);
 }
@@ -202,8 +217,10 @@ fn a_cpu_without_avx512_finds_the_same_values() {
 
 #[test]
 fn each_line_is_answered_before_the_next_is_typed() {
-    let mut child = MODEL.command("tag -m model").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut child =
+        MODEL.command("tag -m model").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) =
+        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
     for city in ["Oslo", "Rome"] {
         writeln!(input, "weather in {city}").unwrap();
         assert!(output.next().unwrap().unwrap().contains(&format!("\"value\":\"{city}\"")));
@@ -216,19 +233,30 @@ fn each_line_is_answered_before_the_next_is_typed() {
 #[test]
 fn explanations_show_both_rounds_and_the_second_only_adds() {
     let explained = Outcome::of(MODEL.command("tag -m model --explain").arg("from Beijing to Xian")).exits(0);
-    explained.prints("round 1\n").prints("\"from Beijing to Xian\" origin refers to Beijing .\n").prints("dish refers to none .\n");
+    explained
+        .prints("round 1\n")
+        .prints("\"from Beijing to Xian\" origin refers to Beijing .\n")
+        .prints("dish refers to none .\n");
 
     let lines = varied_lines();
-    let pairs = Vec::from_iter(lines.iter().zip(lines.iter().cycle().skip(7)).map(|(a, b)| format!("{a} {b}")));
+    let pairs =
+        Vec::from_iter(lines.iter().zip(lines.iter().cycle().skip(7)).map(|(a, b)| format!("{a} {b}")));
     MODEL.write("pairs.txt", pairs.join("\n"));
     let explained = MODEL.run("tag -m model --input pairs.txt --explain").exits(0).stdout;
     let again = explained.split_once("round 2\n").expect("some slot is doubtful").1.lines().next().unwrap();
     assert!(again.matches(" refers to ").count() >= 2, "{again}");
     assert!(!MODEL.run("tag -m model --input pairs.txt --explain --rounds 1").stdout.contains("round 2"));
 
-    let [one, two] = ["--rounds 1", ""].map(|option| MODEL.run(&format!("tag -m model --input pairs.txt {option}")).json_lines());
+    let [one, two] = ["--rounds 1", ""]
+        .map(|option| MODEL.run(&format!("tag -m model --input pairs.txt {option}")).json_lines());
     for (one, two) in one.iter().zip(&two) {
-        assert!(one["slots"].as_array().unwrap().iter().all(|found| two["slots"].as_array().unwrap().contains(found)));
+        assert!(
+            one["slots"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|found| two["slots"].as_array().unwrap().contains(found))
+        );
     }
 }
 

@@ -22,16 +22,22 @@ impl Hub {
         let (endpoint, counter) = (format!("http://{}", listener.local_addr().unwrap()), requests.clone());
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let head = Vec::from_iter(BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
+                let head = Vec::from_iter(
+                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
+                );
                 let (is_get, path) = (head[0].starts_with("GET"), head[0].split(' ').nth(1).unwrap());
                 let name = path.rsplit('/').next().unwrap();
                 let file = std::fs::read(repository().join("tests/reference/tiny-bart").join(name));
-                let (status, mut body) = file.ok().filter(|_| path.starts_with("/tiny/bart/")).map_or((404, Vec::new()), |body| (200, body));
+                let (status, mut body) = file
+                    .ok()
+                    .filter(|_| path.starts_with("/tiny/bart/"))
+                    .map_or((404, Vec::new()), |body| (200, body));
                 if is_get && name == "model.safetensors" && failures > 0 {
                     (failures, body) = (failures - 1, b"<html>Please sign in to the network</html>".to_vec());
                 }
                 counter.fetch_add(1, SeqCst);
-                let headers = format!("ETag: \"{name}\"\r\nX-Repo-Commit: {COMMIT}\r\nContent-Length: {}", body.len());
+                let headers =
+                    format!("ETag: \"{name}\"\r\nX-Repo-Commit: {COMMIT}\r\nContent-Length: {}", body.len());
                 write!(stream, "HTTP/1.1 {status} -\r\n{headers}\r\nConnection: close\r\n\r\n").unwrap();
                 stream.write_all(if is_get { &body } else { &[] }).unwrap();
             }

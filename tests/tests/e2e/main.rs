@@ -1,1 +1,9 @@
 //! Runs the real `slotwise` binary, with a module for each topic.
+
+mod cases;
+mod commands;
+mod formats;
+mod harness;
+mod html;
+mod hub;
+mod models;

@@ -25,14 +25,19 @@ fn the_seed_alone_decides_the_model() {
         Outcome::of(command.env("RAYON_NUM_THREADS", threads)).exits(0);
     }
     assert!(files(&scratch, "a") == files(&scratch, "b"));
-    assert_ne!(manifest(&scratch, "a")["adapters"][0]["file"], manifest(&scratch, "c")["adapters"][0]["file"]);
+    assert_ne!(
+        manifest(&scratch, "a")["adapters"][0]["file"],
+        manifest(&scratch, "c")["adapters"][0]["file"]
+    );
 }
 
 #[test]
 fn each_method_learns_its_examples_and_scores_the_same_once_saved() {
     let scratch = Scratch::with_tiny_base();
     for method in ["inverse", "template"] {
-        let train = format!("train data.txt --base base -o model --method {method} --epochs 400 --rate 0.01 --dropout 0");
+        let train = format!(
+            "train data.txt --base base -o model --method {method} --epochs 400 --rate 0.01 --dropout 0"
+        );
         let trained = scratch.run(&format!("{train} --test data.txt --json")).exits(0).json_lines();
         assert!(trained[0]["recall"].as_f64().unwrap() > 0.6, "{method}: {trained:?}");
         assert_eq!(scratch.run("eval -m model data.txt --json").exits(0).json_lines(), trained);
@@ -43,7 +48,8 @@ fn each_method_learns_its_examples_and_scores_the_same_once_saved() {
 fn labels_are_kept_exactly_and_spoken_as_the_files_say() {
     let scratch = Scratch::with_tiny_base();
     let labels = ["City", "PER", "Restaurant Name", "city", "from-city", "fromloc.city_name", "価格"];
-    let line = |label| format!(r#"{{"text":"to rome","slots":[{{"slot":"{label}","start":3,"end":7}}]}}"#) + "\n";
+    let line =
+        |label| format!(r#"{{"text":"to rome","slots":[{{"slot":"{label}","start":3,"end":7}}]}}"#) + "\n";
     scratch.write("labels.jsonl", String::from_iter(labels.map(line)));
     scratch.write("slots.toml", "\"価格\" = \"price\"").write("prompts.toml", "cue = \"the {slot} is\"");
     scratch.run("train labels.jsonl --base base -o model --slots slots.toml --prompts prompts.toml").exits(0);
@@ -53,14 +59,20 @@ fn labels_are_kept_exactly_and_spoken_as_the_files_say() {
     explained.prints("the price is").prints("the person is").prints("the City is").prints("the city is");
 
     scratch.write("slots.toml", "City = \"town\"\ncity = \"town\"");
-    scratch.run("train labels.jsonl --base base -o model --slots slots.toml").exits(1).says("`City` and `city`");
+    scratch
+        .run("train labels.jsonl --base base -o model --slots slots.toml")
+        .exits(1)
+        .says("`City` and `city`");
 }
 
 #[test]
 fn decoding_work_grows_no_faster_than_slots_or_length() {
     let scratch = Scratch::with_tiny_base();
     let tokens = |slots: usize, repeats: usize| {
-        scratch.write("many.txt", String::from_iter((0..slots).map(|slot| format!("go to [rome]({:02}s) now\n", slot))));
+        scratch.write(
+            "many.txt",
+            String::from_iter((0..slots).map(|slot| format!("go to [rome]({:02}s) now\n", slot))),
+        );
         scratch.write("test.txt", "go to [rome](00s) now ".repeat(repeats));
         let bench = "bench --train many.txt --test test.txt --methods inverse --base base --epochs 30 --rate 0.01 --rounds 1 --json";
         let summary: Value = serde_json::from_str(&scratch.run(bench).exits(0).stdout).unwrap();
@@ -136,7 +148,11 @@ fn a_damaged_or_newer_model_or_base_names_the_file_and_the_remedy() {
     }
     let mut newer = manifest(&scratch, "model");
     newer["format_version"] = 2.into();
-    scratch.write("newer/slotwise.json", newer.to_string()).run("tag -m newer rome").exits(1).says("upgrade slotwise");
+    scratch
+        .write("newer/slotwise.json", newer.to_string())
+        .run("tag -m newer rome")
+        .exits(1)
+        .says("upgrade slotwise");
     scratch.run("tag -m base rome").exits(1).says("not a slotwise model");
 }
 
@@ -150,7 +166,10 @@ fn a_start_is_trained_on_many_schemas_and_keeps_its_shape() {
     scratch.run("train data.txt --from start --unlabelled raw.txt -o model").exits(0);
     let model = manifest(&scratch, "model");
     assert_eq!(model["decoder_layers"], serde_json::json!([0, 2]));
-    assert_eq!(Vec::from_iter(model["adapters"].as_array().unwrap().iter().map(|run| &run["sentences"])), [40, 2, 4]);
+    assert_eq!(
+        Vec::from_iter(model["adapters"].as_array().unwrap().iter().map(|run| &run["sentences"])),
+        [40, 2, 4]
+    );
     fs::remove_dir_all(scratch.path("start")).unwrap();
     assert!(!scratch.run("tag -m model --explain rome").exits(0).stdout.contains("refers to"));
 }
@@ -158,7 +177,8 @@ fn a_start_is_trained_on_many_schemas_and_keeps_its_shape() {
 #[test]
 fn a_sweep_resumes_and_draws_its_plots() {
     let scratch = Scratch::with_tiny_base();
-    let sweep = "bench --base base --methods inverse,template --shots 1,2 --seeds 2 --epochs 1 --limit 5 -o out";
+    let sweep =
+        "bench --base base --methods inverse,template --shots 1,2 --seeds 2 --epochs 1 --limit 5 -o out";
     let first = scratch.run(sweep).exits(0).prints("round 1 precision").prints("±");
     assert_eq!(first.stderr.matches("F1").count(), 8);
     let (name, bytes) = files(&scratch, "out/runs").pop_first().unwrap();
@@ -171,6 +191,7 @@ fn a_sweep_resumes_and_draws_its_plots() {
 
 #[test]
 fn cross_validation_scores_every_sentence() {
-    let report = Scratch::with_tiny_base().run("eval --folds 2 data.txt --base base --json").exits(0).json_lines();
+    let report =
+        Scratch::with_tiny_base().run("eval --folds 2 data.txt --base base --json").exits(0).json_lines();
     assert_eq!(report[0]["support"], 5);
 }

@@ -124,6 +124,10 @@ impl Rows {
         }
     }
 
+    pub fn is_open(&self) -> bool {
+        self.start.is_some()
+    }
+
     pub fn end_sentence(&mut self, source: &Source, collector: &mut Collector) {
         let Some(start) = self.start.take() else { return };
         let example = Example { intent: self.intent.take(), ..self.sentence.take(&mut collector.tally) };
@@ -179,6 +183,7 @@ fn read(source: &Source, options: &ReadOptions, collector: &mut Collector) -> Re
 
 pub(super) const STYLE: Style = Style {
     name: FORMAT.name,
+    needs_survey: false,
     keeps: Keeps { scores: false, canonical: false, fields: false },
     write,
     finish: |_| {},
