@@ -63,7 +63,7 @@ def python_convert(path: str) -> None:
 
 
 def python_score(predicted: str, gold: str) -> None:
-    from seqeval.metrics import classification_report  # type: ignore[import-untyped]
+    from seqeval.metrics import classification_report
 
     true, guessed = ([[tag for _, tag in rows] for rows in read_conll(path)] for path in (gold, predicted))
     start = time.process_time()

@@ -13,6 +13,7 @@ mod model;
 mod progress;
 mod report;
 mod sample;
+mod serve;
 mod start;
 mod tag;
 mod train;
@@ -36,6 +37,7 @@ enum Command {
     Check(check::Args),
     Convert(convert::Args),
     Sample(sample::Args),
+    Serve(serve::Args),
     Start(start::Args),
     Fetch(fetch::Args),
     Bench(bench::Args),
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Sample(args) => sample::run(args),
+        Command::Serve(args) => serve::run(args),
         Command::Start(args) => start::run(args),
         Command::Fetch(args) => fetch::run(args),
         Command::Bench(args) => bench::run(args),

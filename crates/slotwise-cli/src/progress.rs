@@ -22,19 +22,18 @@ pub fn observer() -> Observer {
                 }
             }
             Event::Notice(notice) => crate::data::print_notices(&[notice]),
-            _ => {}
         }
         ControlFlow::Continue(())
     })
 }
 
 fn bar(stage: &Stage, total: u64) -> ProgressBar {
-    let (label, amount) = match stage {
-        Stage::Downloading(file) => (format!("downloading {file}"), "{bytes}/{total_bytes}"),
-        Stage::Training => ("training".into(), "step {pos}/{len}"),
-        Stage::Labelling => ("labelling".into(), "{pos}/{len} sentences"),
+    let amount = match stage {
+        Stage::Downloading(_) => "{bytes}/{total_bytes}",
+        Stage::Training => "step {pos}/{len}",
+        Stage::Labelling => "{pos}/{len} sentences",
     };
     let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {amount}, {{eta}} left"));
     let bar = ProgressBar::new(total).with_style(style.expect("the template is valid"));
-    bar.with_message(label).with_finish(ProgressFinish::AndClear)
+    bar.with_message(stage.to_string()).with_finish(ProgressFinish::AndClear)
 }

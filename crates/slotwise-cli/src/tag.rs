@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::channel;
 
 use anyhow::Result;
-use slotwise::{Explained, Model, Tagger};
+use slotwise::{Explained, Model, Shape, Tagger};
 use slotwise_data::{Record, Records};
 
 use crate::data::print_notices;
@@ -18,6 +18,7 @@ const READ_AHEAD_BYTES: usize = 256 << 10;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   slotwise tag -m model \"two singles to Bath\"
+  slotwise tag --slots cuisine,location \"thai food in Leeds\"
   slotwise tag -m model < sentences.txt > tagged.jsonl
   slotwise tag -m model --input tickets.csv --text-field body --to csv")]
 pub struct Args {
@@ -25,8 +26,11 @@ pub struct Args {
     #[arg(conflicts_with = "input")]
     text: Vec<String>,
     /// The model
-    #[arg(short, long, value_name = "DIR")]
-    model: PathBuf,
+    #[arg(short, long, value_name = "DIR", required_unless_present = "slots")]
+    model: Option<PathBuf>,
+    /// Find these slots by their names alone, without training; with -m, ask that model or start about them
+    #[arg(long, value_name = "NAME,NAME...", value_delimiter = ',')]
+    slots: Vec<String>,
     /// Print each round's prompts and answers before each result
     #[arg(long, conflicts_with = "to")]
     explain: bool,
@@ -37,7 +41,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let model = Model::load(&args.model)?;
+    let mut model = args.model.as_ref().map_or_else(|| Ok(Shape::default().bundled()), Model::load)?;
+    if !args.slots.is_empty() {
+        model = model.with_slots(&Vec::from_iter(
+            args.slots.iter().map(|name| name.trim()).filter(|name| !name.is_empty()),
+        ))?;
+    }
     let records = args.text.is_empty().then(|| args.input.records()).transpose()?;
     let tagger = args.run.tagger(&model)?;
     let for_people = io::stdout().is_terminal() && args.input.to.is_none();

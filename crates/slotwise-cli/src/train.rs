@@ -48,7 +48,7 @@ pub enum MethodArg {
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Training")]
 pub struct TrainArgs {
-    /// What to start from: none, or the folder of a start or an earlier model
+    /// accurate, fast, none, or the folder of a start or an earlier model [default: accurate, where it fits]
     #[arg(long, value_name = "START")]
     pub from: Option<String>,
     /// How the model finds values [default: inverse]
@@ -70,7 +70,7 @@ pub struct TrainArgs {
     #[arg(long, value_name = "FILE")]
     pub prompts: Option<PathBuf>,
     /// The longest n-gram of the template method, in words
-    #[arg(long, value_name = "N", default_value = "8")]
+    #[arg(long, value_name = "N", default_value_t = NonZeroUsize::new(Method::DEFAULT_MAX_SPAN).expect("above 0"))]
     pub max_span: NonZeroUsize,
     /// Passes over the data [default: by its size; 12 for a few dozen sentences]
     #[arg(long, value_name = "N")]
@@ -99,11 +99,7 @@ fn read_unlabelled(path: &Path) -> Result<Vec<String>> {
 
 impl TrainArgs {
     pub fn options(&self, run: &RunArgs) -> Result<TrainOptions> {
-        let from = match self.from.as_deref() {
-            None => Start::default(),
-            Some("none") => Start::None,
-            Some(folder) => Start::Model(Box::new(Model::load(folder)?)),
-        };
+        let from = self.from.as_deref().map(Start::parse).transpose()?.unwrap_or_default();
         let method = self.method.map(|method| match method {
             MethodArg::Inverse => Method::Inverse,
             MethodArg::Template => Method::Template { max_span: self.max_span.get() },

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 /// News from a long job.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Event {
     /// How far one stage has come. `done == total` ends the stage.
     Progress {
@@ -28,6 +27,16 @@ pub enum Stage {
     Training,
     /// Labelling raw sentences to learn from.
     Labelling,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Downloading(file) => write!(f, "downloading {file}"),
+            Self::Training => f.write_str("training"),
+            Self::Labelling => f.write_str("labelling"),
+        }
+    }
 }
 
 type Callback = dyn Fn(Event) -> ControlFlow<()> + Send + Sync;

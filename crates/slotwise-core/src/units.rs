@@ -88,6 +88,25 @@ impl<'a> Units<'a> {
         self.bytes[units.start].start..self.bytes[units.end - 1].end
     }
 
+    /// The first unit of each sentence but the first. A full stop after an initial or a title such as `Dr` ends none.
+    pub fn sentence_ends(&self) -> impl Iterator<Item = usize> {
+        let is_abbreviation = |word: &str| match word.chars().count() {
+            1 => word.starts_with(char::is_alphabetic),
+            2 | 3 => word.starts_with(char::is_uppercase),
+            _ => false,
+        };
+        (2..self.bytes.len()).filter(move |&next| {
+            let [word, mark] = [next - 2, next - 1].map(|unit| &self.text[self.bytes[unit].clone()]);
+            let gap = &self.text[self.bytes[next - 1].end..self.bytes[next].start];
+            match mark {
+                "。" | "？" | "！" => true,
+                "?" | "!" => !gap.is_empty(),
+                "." if !is_abbreviation(word) => !gap.is_empty(),
+                _ => gap.contains('\n'),
+            }
+        })
+    }
+
     /// Every unit that `bytes` touches.
     pub fn covering(&self, bytes: Range<usize>) -> Range<usize> {
         let first = self.bytes.partition_point(|unit| unit.end <= bytes.start);
@@ -120,6 +139,13 @@ mod tests {
     fn a_range_is_trimmed_and_widened_to_whole_units() {
         let units = Units::new("to new york now");
         assert_eq!(units.bytes_of(units.covering(2..9)), 3..11);
+    }
+
+    #[test]
+    fn sentences_end_at_marks_but_not_at_titles_or_decimals() {
+        let units = Units::new("Call Dr. J. Smith at 7.30. Why? now\nstop。好");
+        let firsts = Vec::from_iter(units.sentence_ends().map(|unit| units.iter().nth(unit).unwrap()));
+        assert_eq!(firsts, ["Why", "now", "stop", "好"]);
     }
 
     #[test]

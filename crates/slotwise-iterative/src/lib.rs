@@ -32,6 +32,9 @@ pub trait Answerer {
     fn answer(&mut self, questions: &[Question]) -> Result<Vec<Vec<Answer>>, Self::Error>;
 }
 
+/// A value that took a second asking is right far less often than its score says.
+const LATE_DISCOUNT: f32 = 0.7;
+
 /// How often to ask.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
@@ -39,6 +42,8 @@ pub struct Schedule {
     pub rounds: usize,
     /// An empty slot is asked again only if its chance of `none` was below this.
     pub gate: f32,
+    /// A later round's value is kept only if it scores at least this.
+    pub floor: f32,
 }
 
 /// Everything that was asked and found about one sentence.
@@ -79,8 +84,13 @@ pub fn converse<A: Answerer>(
         let answers = answerer.answer(&questions)?;
         for (question, answers) in questions.into_iter().zip(answers) {
             let dialogue = &mut dialogues[question.sentence];
-            let found = answers.iter().flat_map(|answer| &answer.values);
-            dialogue.spans = without_overlaps(dialogue.spans.iter().chain(found).cloned().collect());
+            let (floor, discount) =
+                if dialogue.rounds.is_empty() { (0.0, 1.0) } else { (schedule.floor, LATE_DISCOUNT) };
+            let found = answers.iter().flat_map(|answer| &answer.values).filter(|value| value.score >= floor);
+            let mut spans = without_overlaps(found.cloned().collect());
+            spans.iter_mut().for_each(|span| span.score *= discount);
+            dialogue.spans.extend(spans);
+            dialogue.spans.sort_by_key(|span| span.units.start);
             dialogue.rounds.push((question, answers));
         }
         questions = dialogues.iter().filter_map(|dialogue| dialogue.follow_up(schedule.gate)).collect();
@@ -127,9 +137,9 @@ mod tests {
             vec![value(0, 0..1, 0.9), none(0.99), none(0.95), none(0.99)],
             vec![value(0, 2..4, 0.9), value(1, 3..4, 0.7), none(0.6), none(0.95)],
         ];
-        let second = vec![vec![value(1, 0..1, 0.8), none(0.97)]];
+        let second = vec![vec![value(1, 0..1, 0.8), Answer { none: 0.95, ..value(2, 5..6, 0.04) }]];
         let mut script = Script { rounds: vec![first, second].into_iter(), asked: Vec::new() };
-        (converse(&mut script, 3, 4, Schedule { rounds, gate: 0.9 }).unwrap(), script.asked)
+        (converse(&mut script, 3, 4, Schedule { rounds, gate: 0.9, floor: 0.75 }).unwrap(), script.asked)
     }
 
     #[test]
@@ -141,7 +151,7 @@ mod tests {
         );
         assert_eq!(dialogues[0].spans, []);
         assert_eq!(dialogues[1].spans, [span(0, 0..1, 0.9)]);
-        assert_eq!(dialogues[2].spans, [span(1, 0..1, 0.8), span(0, 2..4, 0.9)]);
+        assert_eq!(dialogues[2].spans, [span(1, 0..1, 0.8 * LATE_DISCOUNT), span(0, 2..4, 0.9)]);
     }
 
     #[test]

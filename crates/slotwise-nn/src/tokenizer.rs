@@ -26,6 +26,11 @@ impl Tokenizer {
         Ok(Self(Arc::new(inner)))
     }
 
+    /// The token that hid words in pretraining, if there is one.
+    pub fn mask(&self) -> Option<u32> {
+        self.0.token_to_id("<mask>")
+    }
+
     /// The tokens of `words` as they stand inside a sentence, after a space. There is at least one.
     pub fn encode(&self, words: &str) -> Result<Vec<u32>> {
         let failed = |reason: &dyn std::fmt::Display| {

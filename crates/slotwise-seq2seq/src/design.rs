@@ -15,6 +15,8 @@ pub enum Method {
         rounds: usize,
         /// An empty slot is asked again only if its chance of `none` was below this.
         gate: f32,
+        /// A later round's value is kept only if its raw score is at least this.
+        floor: f32,
     },
     /// Asks what each n-gram is.
     Template {
@@ -37,6 +39,27 @@ pub struct Design {
     pub fold_case: bool,
     /// The most tokens that it reads at once. Longer texts are read in overlapping windows.
     pub window: usize,
+    /// Turns its raw scores into chances.
+    pub calibration: Calibration,
+}
+
+/// A straight line in log-odds. It keeps the order of scores, so it changes no span.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calibration {
+    /// Below 1 for a model that is too sure of itself.
+    pub slope: f32,
+    /// The log-odds that a value with a raw score of one half is right.
+    pub offset: f32,
+}
+
+impl Calibration {
+    /// Leaves scores as they are.
+    pub const NONE: Self = Self { slope: 1.0, offset: 0.0 };
+
+    pub(crate) fn apply(self, score: f32) -> f32 {
+        let score = score.clamp(1e-6, 1.0 - 1e-6);
+        (1.0 + (-self.slope * (score / (1.0 - score)).ln() - self.offset).exp()).recip()
+    }
 }
 
 impl Design {

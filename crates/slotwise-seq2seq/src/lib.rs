@@ -5,6 +5,7 @@ mod architecture;
 mod design;
 mod forest;
 mod inverse;
+mod items;
 mod network;
 mod sentence;
 mod tagger;
@@ -14,7 +15,8 @@ mod trainer;
 #[cfg(test)]
 mod tests;
 
-pub use design::{Design, Method};
+pub use architecture::has_encoder;
+pub use design::{Calibration, Design, Method};
 pub use tagger::{Prediction, Tagger};
 pub use trainer::{Course, Task, train};
 

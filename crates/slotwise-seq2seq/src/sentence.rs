@@ -48,8 +48,17 @@ impl Sentence {
         &self.tokens[self.borders[units.start]..self.borders[units.end]]
     }
 
-    pub fn windows(&self, max_tokens: usize) -> Vec<Window> {
-        windows(&Vec::from_iter(self.borders.windows(2).map(|unit| unit[1] - unit[0])), max_tokens)
+    pub fn windows(&self, units: &Units, max_tokens: usize) -> Vec<Window> {
+        windows(
+            &Vec::from_iter(self.borders.windows(2).map(|unit| unit[1] - unit[0])),
+            units.sentence_ends(),
+            max_tokens,
+        )
+    }
+
+    pub fn append(&mut self, next: &Self) {
+        self.borders.extend(next.borders[1..].iter().map(|at| at + self.tokens.len()));
+        self.tokens.extend(&next.tokens);
     }
 
     pub fn part(&self, units: Range<usize>) -> Self {

@@ -13,8 +13,8 @@ use crate::sentence::{Sentence, is_shouted};
 use crate::template::{self, Claims};
 use crate::{Design, Method, Result};
 
-/// Rows in a batch. BART-base keeps 37 kB of keys and values for each.
-const BATCH_ROWS: usize = 2048;
+/// Rows in the batches of all threads together. BART-base keeps 37 kB of keys and values for each.
+const ROWS_IN_FLIGHT: usize = 4096;
 /// Below this, threads do better to share one batch's products than to stream the weights once each.
 const MIN_BATCH_ROWS: usize = 128;
 
@@ -61,8 +61,8 @@ impl Tagger {
         let loader = Loader { checkpoint: &base.checkpoint, adapters, precision, training_seed: None };
         let (tokenizer, templates) = (base.tokenizer.clone(), &design.templates);
         let prompts = match design.method {
-            Method::Inverse { rounds, gate } => {
-                Prompts::Inverse(Cues::new(&tokenizer, templates, &slots)?, Schedule { rounds, gate })
+            Method::Inverse { rounds, gate, floor } => {
+                Prompts::Inverse(Cues::new(&tokenizer, templates, &slots)?, Schedule { rounds, gate, floor })
             }
             Method::Template { max_span } => {
                 Prompts::Template(Claims::new(&tokenizer, templates, &slots)?, max_span.max(1))
@@ -99,11 +99,13 @@ impl Tagger {
             }
             let spans =
                 dialogue.spans.into_iter().map(|span| UnitSpan { units: in_text(span.units), ..span });
-            found[*text].extend(spans.filter(|span| window.owned.contains(&span.units.start)));
+            found[*text].extend(spans.filter(|span| {
+                window.trusted.start <= span.units.start && span.units.end <= window.trusted.end
+            }));
         }
         for ((prediction, spans), units) in predictions.iter_mut().zip(found).zip(&units) {
             prediction.spans.extend(without_overlaps(spans).into_iter().map(|span| Span {
-                score: Some(span.score),
+                score: Some(self.design.calibration.apply(span.score)),
                 ..Span::new(&self.slots[span.slot].label, units.bytes_of(span.units))
             }));
         }
@@ -115,8 +117,10 @@ impl Tagger {
     fn cut<'t>(&self, index: usize, text: &'t str) -> Result<(Units<'t>, Vec<Piece>)> {
         let units = Units::new(text);
         let whole = Sentence::new(&self.tokenizer, &units, self.design.fold_case || is_shouted(text))?;
-        let pieces =
-            whole.windows(self.design.window.min(self.network.max_window())).into_iter().map(|window| {
+        let pieces = whole
+            .windows(&units, self.design.window.min(self.network.max_window()))
+            .into_iter()
+            .map(|window| {
                 let sentence = whole.part(window.units.clone());
                 let asking = match &self.prompts {
                     Prompts::Inverse(cues, _) => {
@@ -151,11 +155,9 @@ impl Tagger {
 /// Cuts `pieces` into batches of similar size, as many for each thread.
 fn batches(pieces: &[Piece]) -> Vec<&[Piece]> {
     let total: usize = pieces.iter().map(|piece| piece.rows).sum();
-    let count = total
-        .div_ceil(BATCH_ROWS)
-        .next_multiple_of(rayon::current_num_threads())
-        .min(total / MIN_BATCH_ROWS)
-        .max(1);
+    let threads = rayon::current_num_threads();
+    let rounds = total.div_ceil(ROWS_IN_FLIGHT.max(threads * MIN_BATCH_ROWS));
+    let count = (rounds * threads).min(total / MIN_BATCH_ROWS).max(1);
     let (mut batches, mut start, mut rows) = (Vec::new(), 0, 0);
     for (index, piece) in pieces.iter().enumerate() {
         rows += piece.rows;

@@ -10,27 +10,36 @@ use slotwise_nn::{Base, BaseId, Dropout, Loader, Precision, Recipe, fit, seeded}
 use slotwise_prompts::{Slot, Templates, name_slots};
 
 use crate::forest::Forest;
-use crate::inverse::{self, Cues, Decoder, Lessons};
+use crate::inverse::{self, Cues, Decoder};
 use crate::network::Network;
 use crate::sentence::Sentence;
 use crate::template::{self, Claims};
 use crate::*;
 
-const INVERSE: Method = Method::Inverse { rounds: 2, gate: 0.9 };
-const LESSONS: Lessons = Lessons { max_absent: 9, second_round: true };
+const INVERSE: Method = Method::Inverse { rounds: 2, gate: 0.9, floor: 0.0 };
 
 fn reference(name: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/reference").join(name)
 }
 
 fn open(name: &str) -> Result<Base> {
+    // Two downloads of one file give up waiting for each other.
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let folder = reference(name);
     let id = BaseId::parse(if folder.exists() { folder.to_str().unwrap() } else { name });
     Ok(Base::open(&id, &Observer::default())?)
 }
 
 fn design(method: Method) -> Design {
-    Design { method, decoder_layers: None, templates: Templates::default(), fold_case: false, window: 256 }
+    Design {
+        method,
+        decoder_layers: None,
+        templates: Templates::default(),
+        fold_case: false,
+        window: 256,
+        calibration: Calibration::NONE,
+    }
 }
 
 fn network(base: &Base, method: Method, precision: Precision, training_seed: Option<u64>) -> Result<Network> {
@@ -101,10 +110,11 @@ fn a_tree_of_prompts_has_the_states_that_transformers_gives_each_alone() -> Resu
 
 #[test]
 fn ten_words_and_four_slots_take_55_template_prompts_and_4_inverse_ones() -> Result<()> {
-    let base = open("tiny-bart")?;
-    for (method, prompts) in
-        [(Method::Template { max_span: usize::MAX }, 55), (Method::Inverse { rounds: 1, gate: 0.9 }, 4)]
-    {
+    let base = open("facebook/bart-base")?;
+    for (method, prompts) in [
+        (Method::Template { max_span: usize::MAX }, 55),
+        (Method::Inverse { rounds: 1, gate: 0.9, floor: 0.0 }, 4),
+    ] {
         let tagger = Tagger::load(&base, &[], design(method), slots(), Precision::Int8)?;
         let (_, counts) = tagger.tag(&["book a flight from beijing to new york tomorrow morning"], false)?;
         assert_eq!(counts.prompts, prompts);
@@ -126,7 +136,7 @@ fn every_trainable_weight_gets_a_gradient() -> Result<()> {
         let loss = |_: &[usize], rng: &mut _| {
             let mut forest = Forest::new(&network, &batch, 0, Some(Dropout::default()))?;
             match method {
-                Method::Inverse { .. } => inverse::loss(&mut forest, &[(&cues, &spans)], LESSONS, rng),
+                Method::Inverse { .. } => inverse::loss(&mut forest, &[(&cues, &spans)], 9, rng),
                 Method::Template { max_span } => {
                     template::loss(&mut forest, &[(&claims, &spans)], max_span, rng)
                 }

@@ -1,19 +1,17 @@
 //! From labelled examples to an adapter.
 
 use rand::Rng as _;
-use slotwise_core::{Example, Observer, UnitSpan, Units, without_overlaps};
-use slotwise_nn::{Adapter, Base, Dropout, Loader, Precision, Recipe, Storage, Tokenizer, fit};
+use slotwise_core::{Example, Observer};
+use slotwise_nn::{Adapter, Base, Dropout, Loader, Precision, Recipe, Storage, fit};
 use slotwise_prompts::Slot;
 
 use crate::forest::Forest;
-use crate::inverse::{self, Cues, Lessons};
+use crate::inverse::{self, Cues};
+use crate::items::{draw, items};
 use crate::network::Network;
-use crate::sentence::{Sentence, is_shouted};
 use crate::template::{self, Claims};
 use crate::{Design, Method, Result};
 
-/// The share of lessons that cased text gives in lower case, so that capitals are a hint and not a need.
-const FOLDED_SHARE: f64 = 0.3;
 const WINDOW_TOKENS: std::ops::RangeInclusive<usize> = 32..=256;
 
 /// Examples that share a schema.
@@ -37,14 +35,6 @@ pub struct Course {
     pub storage: Storage,
     /// Hears of progress, and of changes to the data.
     pub observer: Observer,
-}
-
-/// One window of one example.
-struct Item {
-    task: usize,
-    written: Sentence,
-    folded: Sentence,
-    spans: Vec<UnitSpan>,
 }
 
 /// Trains one more adapter on top of `adapters`. `design` is widened to suit the examples' case and length.
@@ -82,75 +72,23 @@ pub fn train(
         item.written.tokens.len() + 2 * copied + asked * cues.first().map_or(0, Vec::len)
     }));
 
+    let mask = tokenizer.mask();
     fit(&network.trainables(), &rows, recipe, observer, |shard, rng| {
-        let shard = || shard.iter().map(|&index| &items[index]);
-        let sentences = Vec::from_iter(
-            shard().map(|item| if rng.random_bool(FOLDED_SHARE) { &item.folded } else { &item.written }),
-        );
+        let drawn = Vec::from_iter(shard.iter().map(|&index| draw(&items, index, mask, rng)));
+        let sentences = Vec::from_iter(drawn.iter().map(|(_, sentence, _)| sentence));
         let mut forest =
             Forest::new(&network, &sentences, 0, Some(Dropout { rate: recipe.dropout, seed: rng.random() }))?;
         match design.method {
             Method::Inverse { .. } => {
-                let labels = Vec::from_iter(shard().map(|item| (&cues[item.task], &item.spans[..])));
-                inverse::loss(
-                    &mut forest,
-                    &labels,
-                    Lessons { max_absent: course.max_absent, second_round: true },
-                    rng,
-                )
+                let labels = Vec::from_iter(drawn.iter().map(|(task, _, spans)| (&cues[*task], &spans[..])));
+                inverse::loss(&mut forest, &labels, course.max_absent, rng)
             }
             Method::Template { max_span } => {
-                let labels = Vec::from_iter(shard().map(|item| (&claims[item.task], &item.spans[..])));
+                let labels =
+                    Vec::from_iter(drawn.iter().map(|(task, _, spans)| (&claims[*task], &spans[..])));
                 template::loss(&mut forest, &labels, max_span, rng)
             }
         }
     })?;
     Ok(Adapter::new(&network.trainables(), course.storage)?)
-}
-
-fn items(tokenizer: &Tokenizer, tasks: &[Task], max_tokens: usize, observer: &Observer) -> Result<Vec<Item>> {
-    let (mut items, mut adjusted, mut collided) = (Vec::new(), 0, 0);
-    for (task, Task { slots, examples }) in tasks.iter().enumerate() {
-        for Example { text, spans, .. } in examples {
-            let units = Units::new(text);
-            let aligned = Vec::from_iter(spans.iter().filter_map(|span| {
-                let covering = units.covering(span.bytes.clone());
-                adjusted += usize::from(units.bytes_of(covering.clone()) != span.bytes);
-                Some(UnitSpan {
-                    slot: slots.iter().position(|slot| slot.label == span.slot)?,
-                    units: covering,
-                    score: 1.0,
-                })
-            }));
-            let aligned = without_overlaps(aligned);
-            collided += spans.len() - aligned.len();
-
-            let (written, folded) = (
-                Sentence::new(tokenizer, &units, is_shouted(text))?,
-                Sentence::new(tokenizer, &units, true)?,
-            );
-            for window in written.windows(max_tokens) {
-                let (first, end) = (window.units.start, window.units.end);
-                let inside = aligned[aligned.partition_point(|span| span.units.end <= first)..].iter();
-                let clipped = inside.take_while(|span| span.units.start < end).map(|span| UnitSpan {
-                    units: span.units.start.max(first) - first..span.units.end.min(end) - first,
-                    ..*span
-                });
-                items.push(Item {
-                    task,
-                    written: written.part(first..end),
-                    folded: folded.part(first..end),
-                    spans: clipped.collect(),
-                });
-            }
-        }
-    }
-    if adjusted > 0 {
-        observer.notice(format!("spans trimmed or widened to whole words or numbers: {adjusted}"));
-    }
-    if collided > 0 {
-        observer
-            .notice(format!("spans left out, because they share a word with an earlier span: {collided}"));
-    }
-    Ok(items)
 }

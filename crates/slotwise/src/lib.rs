@@ -19,6 +19,7 @@
 //! A [`Model`] is what is trained and saved. A [`Tagger`] is a model with its base loaded: build it once, and share it
 //! between threads. Work runs on the current rayon pool.
 
+mod calibration;
 mod error;
 mod model;
 mod options;

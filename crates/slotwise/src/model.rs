@@ -51,6 +51,11 @@ impl Model {
         self.manifest.slots.iter().map(|slot| slot.label.as_str())
     }
 
+    /// A short name that changes whenever the model does.
+    pub fn version(&self) -> String {
+        format!("slotwise-{}", &slotwise_nn::digest(self.manifest_text().as_bytes())[..8])
+    }
+
     /// The most rounds that it runs unless told otherwise; none for a method that has no rounds.
     pub fn rounds(&self) -> Option<usize> {
         match self.manifest.design.method {

@@ -4,9 +4,9 @@ use slotwise_core::Observer;
 use slotwise_data::Synonyms;
 use slotwise_nn::{BaseId, Precision, Recipe};
 use slotwise_prompts::Templates;
-use slotwise_seq2seq::Design;
+use slotwise_seq2seq::{Calibration, Design};
 
-use crate::{Error, Model, Result};
+use crate::{Error, Model, Result, Shape};
 
 pub(crate) const DEFAULT_BASE: &str = "facebook/bart-base";
 
@@ -27,8 +27,14 @@ pub enum Method {
 /// What training starts from.
 #[derive(Clone, Debug, Default)]
 pub enum Start {
-    /// The bare base.
+    /// [`Accurate`](Self::Accurate) for inverse prompting on BART-base, and [`None`](Self::None) otherwise.
     #[default]
+    Auto,
+    /// The bundled start with the whole of BART-base and two rounds.
+    Accurate,
+    /// The bundled start with two decoder layers and one round.
+    Fast,
+    /// The bare base.
     None,
     /// A start of your own, or an earlier model, whose slots are kept.
     Model(Box<Model>),
@@ -75,22 +81,58 @@ pub struct TrainOptions {
 }
 
 impl Method {
+    /// The longest n-gram of the template method, unless another is given.
+    pub const DEFAULT_MAX_SPAN: usize = 8;
+
+    /// `inverse` or `template`.
+    pub fn parse(name: &str) -> Result<Self> {
+        match name {
+            "inverse" => Ok(Self::Inverse),
+            "template" => Ok(Self::Template { max_span: Self::DEFAULT_MAX_SPAN }),
+            _ => Err(Error::BadOption(format!("there is no method `{name}`; use inverse or template"))),
+        }
+    }
+
     pub(crate) fn design(self) -> Design {
         let method = match self {
-            Self::Inverse => slotwise_seq2seq::Method::Inverse { rounds: 2, gate: 0.9 },
+            Self::Inverse => slotwise_seq2seq::Method::Inverse { rounds: 2, gate: 0.9, floor: 0.95 },
             Self::Template { max_span } => slotwise_seq2seq::Method::Template { max_span },
         };
-        Design { method, decoder_layers: None, templates: Templates::default(), fold_case: true, window: 0 }
+        Design {
+            method,
+            decoder_layers: None,
+            templates: Templates::default(),
+            fold_case: true,
+            window: 0,
+            calibration: Calibration::NONE,
+        }
+    }
+}
+
+impl Start {
+    /// `accurate`, `fast`, `none`, or the folder of a model.
+    pub fn parse(name: &str) -> Result<Self> {
+        Ok(match name {
+            "accurate" => Self::Accurate,
+            "fast" => Self::Fast,
+            "none" => Self::None,
+            folder => Self::Model(Box::new(Model::load(folder)?)),
+        })
     }
 }
 
 impl TrainOptions {
     /// The model that training adds to.
-    pub(crate) fn origin(&self) -> Result<Model> {
+    pub fn origin(&self) -> Result<Model> {
         let (base, method) =
             (BaseId::parse(self.base.as_deref().unwrap_or(DEFAULT_BASE)), self.method.unwrap_or_default());
         let mut model = match &self.from {
-            Start::None => Model::untrained(base.clone(), method.design()),
+            Start::Auto if method == Method::Inverse && base.name() == DEFAULT_BASE => {
+                Shape::Accurate.bundled()
+            }
+            Start::Accurate => Shape::Accurate.bundled(),
+            Start::Fast => Shape::Fast.bundled(),
+            Start::Auto | Start::None => Model::untrained(base.clone(), method.design()),
             Start::Model(model) => Model::clone(model),
         };
         let manifest = &mut model.manifest;
@@ -111,10 +153,6 @@ impl TrainOptions {
                 manifest.design.method = wanted;
             }
         }
-        if manifest.slots.is_empty() {
-            // These describe the user's text, of which a start has seen none.
-            (manifest.design.fold_case, manifest.design.window) = (true, 0);
-        }
         manifest.design.templates =
             manifest.design.templates.changed(self.prompts.as_deref().unwrap_or_default())?;
         Ok(model)
@@ -122,6 +160,17 @@ impl TrainOptions {
 }
 
 impl Hyperparameters {
+    /// A decoder's state for a word has not seen what follows it, and takes longer to learn to point by.
+    pub(crate) fn without_encoder(self, sentences: usize) -> Result<Self> {
+        let usual = self.recipe(sentences, 0)?;
+        Ok(Self {
+            epochs: self.epochs.or(Some(2 * usual.epochs)),
+            rate: self.rate.or(Some(1.2e-3)),
+            dropout: self.dropout.or(Some(0.1)),
+            ..self
+        })
+    }
+
     /// Small sets want many small steps. Large ones learn as much in fewer passes, and faster in larger steps.
     pub(crate) fn recipe(&self, sentences: usize, seed: u64) -> Result<Recipe> {
         const FEWEST_STEPS: usize = 48;
@@ -132,8 +181,10 @@ impl Hyperparameters {
         }
         let epochs = ((12.0 * size.powf(-0.32)).round() as usize)
             .max(FEWEST_STEPS.div_ceil(sentences.div_ceil(batch)));
-        let (rate, dropout) =
-            (self.rate.unwrap_or(6e-4 * (batch as f32 / 4.0).powf(0.25)), self.dropout.unwrap_or(0.1));
+        let (rate, dropout) = (
+            self.rate.unwrap_or(6e-4 * (batch as f32 / 4.0).powf(0.25)),
+            self.dropout.unwrap_or(if sentences < 1000 { 0.2 } else { 0.1 }),
+        );
         if !(rate > 0.0 && rate.is_finite() && (0.0..1.0).contains(&dropout)) {
             return Err(Error::BadOption(
                 "the learning rate must be above 0, and dropout from 0 to under 1".into(),

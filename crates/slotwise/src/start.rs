@@ -36,6 +36,22 @@ pub enum Shape {
     Fast,
 }
 
+impl Shape {
+    /// The start of this shape that comes with the library. `starts/README.md` is its model card.
+    pub fn bundled(self) -> Model {
+        let (manifest, adapter): (&[u8], &[u8]) = match self {
+            Self::Accurate => {
+                (include_bytes!("../starts/accurate.json"), include_bytes!("../starts/accurate.safetensors"))
+            }
+            Self::Fast => {
+                (include_bytes!("../starts/fast.json"), include_bytes!("../starts/fast.safetensors"))
+            }
+        };
+        let read = |name: &str| Ok(if name.ends_with(".json") { manifest } else { adapter }.to_vec());
+        Model::from_files("starts".as_ref(), read).expect("the bundled starts are tested")
+    }
+}
+
 /// How to train a start.
 #[derive(Clone, Debug)]
 pub struct StartOptions {
@@ -74,6 +90,7 @@ pub fn train_start(corpora: &[Corpus], options: &StartOptions) -> Result<Model> 
     let base =
         Base::open(&BaseId::parse(options.base.as_deref().unwrap_or(DEFAULT_BASE)), &options.observer)?;
     let mut design = Method::Inverse.design();
+    design.calibration = crate::calibration::OF_A_START;
     if options.shape == Shape::Fast {
         design.shrink(&base)?;
     }

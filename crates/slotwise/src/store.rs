@@ -78,10 +78,13 @@ impl Model {
 
     /// The name and contents of each file of the saved model, the manifest last.
     pub fn files(&self) -> Vec<(String, Vec<u8>)> {
-        let manifest = serde_json::to_string_pretty(&self.manifest).expect("a manifest is plain data") + "\n";
         let adapters = self.manifest.adapters.iter().zip(&self.adapters);
         let adapters = adapters.map(|(run, adapter)| (run.file.clone(), adapter.bytes().to_vec()));
-        adapters.chain([(MANIFEST.into(), manifest.into_bytes())]).collect()
+        adapters.chain([(MANIFEST.into(), self.manifest_text().into_bytes())]).collect()
+    }
+
+    pub(crate) fn manifest_text(&self) -> String {
+        serde_json::to_string_pretty(&self.manifest).expect("a manifest is plain data") + "\n"
     }
 
     /// Checks that `folder` is new, empty or an earlier model, as [`save`](Self::save) demands.

@@ -6,7 +6,7 @@ use slotwise_prompts::name_slots;
 use slotwise_seq2seq::{Course, Task};
 
 use crate::error::check_length;
-use crate::{Error, Hyperparameters, Model, Result, TrainOptions, unlabelled};
+use crate::{Error, Hyperparameters, Model, Result, TrainOptions, calibration, unlabelled};
 
 /// With more absent slots than this, each lesson asks about a random few.
 const MAX_ABSENT: usize = 12;
@@ -14,9 +14,19 @@ const MAX_ABSENT: usize = 12;
 /// Trains a model on `examples`. Those without spans teach it what is not a value.
 pub fn train(examples: &[Example], options: &TrainOptions) -> Result<Model> {
     let labels = checked_labels(examples)?;
-    let mut course = options.course(&options.hyperparameters, examples.len())?;
     let mut model = options.origin()?;
+    if model.manifest.slots.is_empty() {
+        // These describe the user's text, of which a start has seen none.
+        (model.manifest.design.fold_case, model.manifest.design.window) = (true, 0);
+    }
     let base = Base::open(&model.manifest.base, &options.observer)?;
+    let mut hyperparameters = options.hyperparameters;
+    if !slotwise_seq2seq::has_encoder(&base)? {
+        hyperparameters = hyperparameters.without_encoder(examples.len())?;
+    }
+    let mut course = options.course(&hyperparameters, examples.len())?;
+    model.manifest.design.calibration =
+        calibration::after_training(model.manifest.design.method, examples.len());
     let examples = with_earlier_slots(examples, &labels, &model, options)?;
 
     let all_labels: BTreeSet<&str> = model.slots().chain(labels).collect();

@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use slotwise_core::{Example, Span, Stage};
 use slotwise_nn::seeded;
 
-use crate::{Error, Result, TrainOptions, train};
+use crate::{Error, Result, Start, TrainOptions, train};
 
 const TEACHERS: usize = 3;
 const MAX_SENTENCES: usize = 3000;
@@ -30,11 +30,12 @@ pub(crate) fn label(examples: &[Example], options: &TrainOptions) -> Result<Vec<
         texts.truncate(MAX_SENTENCES);
     }
 
+    let from = if matches!(options.from, Start::Fast) { Start::Accurate } else { options.from.clone() };
+    let teaching = TrainOptions { from, unlabelled: Vec::new(), ..options.clone() };
     let mut ballots = vec![Vec::new(); texts.len()];
     for teacher in 1..=TEACHERS {
         let seed = options.seed.wrapping_add(teacher as u64);
-        let tagger =
-            train(examples, &TrainOptions { seed, unlabelled: Vec::new(), ..options.clone() })?.tagger()?;
+        let tagger = train(examples, &TrainOptions { seed, ..teaching.clone() })?.tagger()?;
         let mut predicted = Vec::new();
         for part in texts.chunks(PROGRESS_STEP) {
             predicted.extend(tagger.predict(part)?);

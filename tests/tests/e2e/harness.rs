@@ -13,7 +13,8 @@ static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = test_binary.ancestors().nth(2).unwrap();
     let profile = folder.file_name().unwrap().to_str().unwrap();
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--workspace", "--bin", "slotwise", "--profile"]);
+    cargo.current_dir(repository());
+    cargo.args(["build", "--quiet", "--bin", "slotwise", "--profile"]);
     cargo
         .arg(if profile == "debug" { "dev" } else { profile })
         .arg("--target-dir")
@@ -83,6 +84,18 @@ impl Scratch {
         let mut command = Command::new(&*BINARY);
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command
+    }
+
+    /// The page at `address` as headless Chromium has it once its scripts have run.
+    pub fn browse(&self, address: &str) -> Outcome {
+        let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+        let mut browser = Command::new("chromium");
+        browser.args(["--headless", "--dump-dom", "--virtual-time-budget=5000"]).args(quiet.split(' '));
+        if Outcome::of(Command::new("id").arg("-u")).stdout.trim() == "0" {
+            // Chromium refuses to start as root otherwise.
+            browser.arg("--no-sandbox");
+        }
+        Outcome::of(browser.arg(format!("--user-data-dir={}", self.path("profile").display())).arg(address))
     }
 
     pub fn run(&self, arguments: &str) -> Outcome {

@@ -1,10 +1,8 @@
 //! The report page, in a real browser.
 
-use std::process::Command;
-
 use serde_json::json;
 
-use crate::harness::{Outcome, Scratch};
+use crate::harness::Scratch;
 
 const MARKUP: &str = "</select></script><script>window.ran=1</script><img src=x onerror='window.ran=1'>";
 
@@ -19,6 +17,7 @@ const PROBE: &str = "<script>addEventListener('load', () => {
 })</script>";
 
 #[test]
+#[ignore = "needs chromium; .ci/run installs it and runs this"]
 fn markup_stays_text_and_the_filter_works() {
     let line = |text: &str, slot, end| json!({"text": text, "slots": [{"slot": slot, "start": 0, "end": end, "score": 0.7}]});
     let scratch = Scratch::new();
@@ -32,22 +31,6 @@ fn markup_stays_text_and_the_filter_works() {
     let page = std::fs::read_to_string(scratch.path("page.html")).unwrap();
     assert_eq!(page.matches("<script").count(), 1);
 
-    if Command::new("chromium").arg("--version").output().is_err() && std::env::var_os("CI").is_none() {
-        return eprintln!("chromium is not installed, so the page was not opened");
-    }
     scratch.write("probed.html", page + PROBE);
-    let mut browser = Command::new("chromium");
-    browser.args([
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--no-first-run",
-        "--dump-dom",
-    ]);
-    browser
-        .arg(format!("--user-data-dir={}", scratch.path("profile").display()))
-        .arg(scratch.path("probed.html"));
-    Outcome::of(&mut browser).prints("<title>,0,true,2,1,2</title>");
+    scratch.browse(&scratch.path("probed.html").display().to_string()).prints("<title>,0,true,2,1,2</title>");
 }

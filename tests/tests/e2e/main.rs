@@ -7,3 +7,4 @@ mod harness;
 mod html;
 mod hub;
 mod models;
+mod serve;

@@ -4,6 +4,7 @@ mod measure;
 mod plots;
 mod summary;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -29,7 +30,7 @@ use measure::{Job, Measurement};
   slotwise bench -m old -m new --test test.jsonl
   slotwise bench --train train.bio --test test.bio --shots 5,10,20 --seeds 3 --methods inverse -o sweep")]
 pub struct Args {
-    /// What to train, each as METHOD or METHOD:START [default: inverse:none,template, unless -m is given]
+    /// What to train, each as METHOD or METHOD:START [default: inverse with each start, and template, unless -m is given]
     #[arg(long, value_delimiter = ',', conflicts_with = "method")]
     methods: Vec<Contender>,
     /// A saved model to measure; may be repeated
@@ -41,7 +42,7 @@ pub struct Args {
     /// The sentences to score and time on [default: the bundled example]
     #[arg(long, value_name = "FILE")]
     test: Option<PathBuf>,
-    /// Train on samples with this many values of each slot, instead of on everything
+    /// Train on samples with this many values of each slot, instead of on everything; 0 asks by name alone
     #[arg(long, value_name = "K,K...", value_delimiter = ',')]
     shots: Vec<usize>,
     /// Runs for each training set and number of shots, each with its own seed and sample
@@ -153,7 +154,9 @@ impl Args {
             _ if !self.methods.is_empty() => return self.methods.clone(),
             Some(MethodArg::Inverse) => &["inverse"],
             Some(MethodArg::Template) => &["template"],
-            None if self.model.is_empty() => &["inverse:none", "template"],
+            None if self.model.is_empty() => {
+                &["inverse:accurate", "inverse:fast", "inverse:none", "template"]
+            }
             None => &[],
         };
         names.iter().filter_map(|name| name.parse().ok()).collect()
@@ -174,7 +177,16 @@ impl Bench<'_> {
                 let options = TrainOptions { seed, ..options.clone() };
                 let support =
                     shots.map_or_else(|| pool.clone(), |shots| slotwise_data::sample(pool, shots, seed));
-                self.add(system, shots, &format!("{options:?} {support:?}"), || {
+                let slots = Vec::from_iter(
+                    pool.iter()
+                        .flat_map(|example| &example.spans)
+                        .map(|span| &span.slot)
+                        .collect::<BTreeSet<_>>(),
+                );
+                self.add(system, shots, &format!("{options:?} {support:?} {slots:?}"), || {
+                    if shots == Some(0) {
+                        return Ok((options.origin()?.with_slots(&slots)?, None));
+                    }
                     let began = Instant::now();
                     let model = slotwise::train(&support, &options)?;
                     Ok((model, Some((support.len(), began.elapsed().as_secs_f64()))))

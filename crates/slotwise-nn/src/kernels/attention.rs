@@ -1,7 +1,8 @@
 //! Multi-head attention in which each query lists the rows that it sees. That one form covers unpadded batches,
 //! prompt trees and cached keys. A row of `memory` is a key followed by its value.
 
-use rten_simd::SimdUnaryOp;
+use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::{Isa, SimdOp, SimdUnaryOp};
 use rten_vecmath::Exp;
 
 use super::simd::{add_scaled, dot, vectorized};
@@ -32,10 +33,39 @@ pub fn backward(
     }
 }
 
-#[inline(always)]
-fn head_dots(dots: &mut [f32], a: &[f32], b: &[f32], head: usize) {
-    for ((result, a), b) in dots.iter_mut().zip(a.chunks_exact(head)).zip(b.chunks_exact(head)) {
-        *result = dot(a, b);
+/// Each head's dot product of `vector` with some rows of the memory, from column `offset`.
+struct HeadDots<'a> {
+    dots: &'a mut [f32],
+    vector: &'a [f32],
+    memory: &'a Matrix,
+    rows: &'a [u32],
+    offset: usize,
+}
+
+impl SimdOp for HeadDots<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let (ops, heads) = (isa.f32(), self.dots.len() / self.rows.len());
+        let head = self.vector.len() / heads;
+        for (dots, &row) in self.dots.chunks_exact_mut(heads).zip(self.rows) {
+            let row = &self.memory.row(row as usize)[self.offset..];
+            if head != USUAL_HEAD {
+                let pairs = self.vector.chunks_exact(head).zip(row.chunks_exact(head));
+                dots.iter_mut().zip(pairs).for_each(|(result, (a, b))| *result = dot(a, b));
+                continue;
+            }
+            // So short a product is mostly its final sum, which `dot` does through memory.
+            let pairs = self.vector.as_chunks::<USUAL_HEAD>().0.iter().zip(row.as_chunks::<USUAL_HEAD>().0);
+            for (result, (a, b)) in dots.iter_mut().zip(pairs) {
+                let mut lanes = ops.zero();
+                for (a, b) in a.chunks_exact(ops.len()).zip(b.chunks_exact(ops.len())) {
+                    lanes = ops.mul_add(ops.load(a), ops.load(b), lanes);
+                }
+                *result = ops.sum(lanes);
+            }
+        }
     }
 }
 
@@ -54,9 +84,12 @@ fn mix(queries: &Matrix, memory: &Matrix, seen: &Lists, head: usize) -> (Matrix,
     for ((query, mixed), (rows, range)) in queries.rows().zip(mixed.rows_mut()).zip(seen.iter()) {
         let weights = &mut weights[range.start * heads..range.end * heads];
         per_head.fill(f32::MIN);
-        for (scores, &row) in weights.chunks_exact_mut(heads).zip(rows) {
-            head_dots(scores, query, memory.row(row as usize), head);
-            per_head.iter_mut().zip(&*scores).for_each(|(top, score)| *top = score.max(*top));
+        HeadDots { dots: weights, vector: query, memory, rows, offset: 0 }.dispatch();
+        for scores in weights.chunks_exact(heads) {
+            per_head
+                .iter_mut()
+                .zip(scores)
+                .for_each(|(top, &score)| *top = if score > *top { score } else { *top });
         }
         for scores in weights.chunks_exact_mut(heads) {
             // The floor keeps weights clear of subnormal numbers, which are slow.
@@ -92,15 +125,9 @@ fn unmix(
         let (gradient, weights) = (gradient.row(index), &weights[range.start * heads..range.end * heads]);
         d_scores.resize(weights.len(), 0.0);
         means.fill(0.0);
-        for ((d_weights, weights), &row) in
-            d_scores.chunks_exact_mut(heads).zip(weights.chunks_exact(heads)).zip(rows)
-        {
-            head_dots(d_weights, gradient, &memory.row(row as usize)[width..], head);
-            means
-                .iter_mut()
-                .zip(&*d_weights)
-                .zip(weights)
-                .for_each(|((mean, d), weight)| *mean += d * weight);
+        HeadDots { dots: &mut d_scores, vector: gradient, memory, rows, offset: width }.dispatch();
+        for (d_weights, weights) in d_scores.chunks_exact(heads).zip(weights.chunks_exact(heads)) {
+            means.iter_mut().zip(d_weights).zip(weights).for_each(|((mean, d), weight)| *mean += d * weight);
         }
         for ((d_scores, weights), &row) in
             d_scores.chunks_exact_mut(heads).zip(weights.chunks_exact(heads)).zip(rows)

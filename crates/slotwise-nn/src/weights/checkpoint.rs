@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use candle_core::DType;
 use candle_core::pickle::PthTensors;
 use half::{bf16, f16};
+use positioned_io::ReadAt;
 use safetensors::tensor::{Dtype, Metadata};
 
 use super::digest;
@@ -94,13 +95,7 @@ impl Checkpoint {
         let mut read = || -> Result<(), Reason> {
             match &stored.place {
                 Place::Plain { dtype, start } => {
-                    read_floats(
-                        &mut File::open(&stored.path)?,
-                        *dtype,
-                        *start,
-                        shape.iter().product(),
-                        values,
-                    )?;
+                    read_floats(&File::open(&stored.path)?, *dtype, *start, shape.iter().product(), values)?;
                 }
                 Place::Pickled { archive, name } => {
                     let tensor = archive.get(name)?.ok_or("a listed tensor is missing")?;
@@ -118,7 +113,7 @@ impl Checkpoint {
         let rows = match *place {
             Place::Plain { dtype, start } => {
                 let file = File::open(path).map_err(|reason| Error::bad_file(path, reason))?;
-                Rows::OnDisk { file: Mutex::new(file), dtype, start }
+                Rows::OnDisk { file, dtype, start }
             }
             Place::Pickled { .. } => Rows::InMemory(Matrix { data: self.read(name, &shape)?, cols }),
         };
@@ -167,21 +162,21 @@ fn pickled(path: &Path) -> Result<Listing, Reason> {
     Ok(listed.collect())
 }
 
+/// Reads at a position, because threads and forked processes share the file's cursor.
 fn read_floats(
-    file: &mut File,
+    file: &File,
     dtype: Dtype,
     start: u64,
     count: usize,
     values: &mut Vec<f32>,
 ) -> Result<(), Reason> {
-    file.seek(SeekFrom::Start(start))?;
     if dtype == Dtype::F32 {
         let filled = values.len();
         values.resize(filled + count, 0.0);
-        return Ok(file.read_exact(bytemuck::cast_slice_mut(&mut values[filled..]))?);
+        return Ok(file.read_exact_at(start, bytemuck::cast_slice_mut(&mut values[filled..]))?);
     }
     let mut bytes = vec![0; count * dtype.bitsize() / 8];
-    file.read_exact(&mut bytes)?;
+    file.read_exact_at(start, &mut bytes)?;
     Ok(append_floats(dtype, &bytes, values)?)
 }
 
@@ -203,7 +198,7 @@ pub struct Table {
 }
 
 enum Rows {
-    OnDisk { file: Mutex<File>, dtype: Dtype, start: u64 },
+    OnDisk { file: File, dtype: Dtype, start: u64 },
     InMemory(Matrix),
 }
 
@@ -222,14 +217,13 @@ impl Table {
             Rows::OnDisk { file, dtype, start } => (file, *dtype, *start),
         };
         let (mut data, mut first_use) = (Vec::with_capacity(indices.len() * cols), BTreeMap::new());
-        let mut file = file.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         for index in indices {
             let at = *first_use.entry(index).or_insert(data.len());
             if at < data.len() {
                 data.extend_from_within(at..at + cols);
             } else {
                 let offset = start + (index * cols * dtype.bitsize() / 8) as u64;
-                read_floats(&mut file, dtype, offset, cols, &mut data)
+                read_floats(file, dtype, offset, cols, &mut data)
                     .map_err(|e| Error::bad_file(&self.path, e))?;
             }
         }

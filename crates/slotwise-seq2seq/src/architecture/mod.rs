@@ -36,6 +36,11 @@ impl Architecture {
     }
 }
 
+/// Whether `base` reads a sentence in both directions before it answers.
+pub fn has_encoder(base: &Base) -> Result<bool> {
+    Ok(Architecture::of(base, None)?.encoder.is_some())
+}
+
 fn layers(kept: Option<&[usize]>, all: usize) -> Vec<usize> {
     kept.map_or_else(|| (0..all).collect(), Vec::from)
 }

@@ -12,15 +12,6 @@ use crate::forest::{Forest, NodeId, select};
 /// Absent slots that a second-round lesson asks beside the hidden one.
 const ABSENT_IN_CONTEXT: usize = 2;
 
-/// What the sentences of a training run are asked.
-#[derive(Clone, Copy, Debug)]
-pub struct Lessons {
-    /// The most absent slots that one sentence is asked about.
-    pub max_absent: usize,
-    /// Whether a filled slot is also hidden and asked for beneath the others.
-    pub second_round: bool,
-}
-
 #[derive(Default)]
 struct Exam {
     decisions: Vec<Decision>,
@@ -30,20 +21,21 @@ struct Exam {
 }
 
 /// The loss on each of the forest's sentences, given its schema's cues and its values.
+/// A sentence is asked about its filled slots, and at most `max_absent` others.
 pub fn loss(
     forest: &mut Forest,
     labels: &[(&Cues, &[UnitSpan])],
-    lessons: Lessons,
+    max_absent: usize,
     rng: &mut Rng,
 ) -> Result<Loss> {
     let mut exam = Exam::default();
     for (sentence, &(cues, spans)) in labels.iter().enumerate() {
         let filled = Vec::from_iter(by_slot(spans).iter().map(|values| values[0].slot));
         let absent = Vec::from_iter((0..cues.slots.len()).filter(|slot| !filled.contains(slot)));
-        let asked = filled.iter().chain(absent.choose_multiple(rng, lessons.max_absent));
+        let asked = filled.iter().chain(absent.choose_multiple(rng, max_absent));
         exam.ask(forest, cues, sentence, (spans, &[]), asked);
 
-        if let Some(hidden) = filled.choose(rng).filter(|_| lessons.second_round && filled.len() > 1) {
+        if let Some(hidden) = filled.choose(rng).filter(|_| filled.len() > 1) {
             let context = Vec::from_iter(spans.iter().filter(|span| span.slot != *hidden).cloned());
             let asked = [hidden].into_iter().chain(absent.choose_multiple(rng, ABSENT_IN_CONTEXT));
             exam.ask(forest, cues, sentence, (spans, &context), asked);

@@ -11,7 +11,7 @@ use slotwise_prompts::{Slot, Templates};
 
 pub use decode::Decoder;
 pub use explain::explain;
-pub use lesson::{Lessons, loss};
+pub use lesson::loss;
 
 use crate::forest::{Forest, NodeId};
 use crate::{Error, Result};
