@@ -78,7 +78,7 @@ pub struct TrainArgs {
     /// Sentences in a step [default: by the data's size; 4 for a few dozen]
     #[arg(long, value_name = "N")]
     pub batch: Option<NonZeroUsize>,
-    /// The highest learning rate [default: by the batch size; 0.0006 for 4]
+    /// The highest learning rate [default: 0.0006 to 0.0012, by the start and the batch size]
     #[arg(long)]
     pub rate: Option<f32>,
     /// The share of activations dropped in training

@@ -10,6 +10,19 @@ use crate::{Error, Model, Result, Shape};
 
 pub(crate) const DEFAULT_BASE: &str = "facebook/bart-base";
 
+const DEFAULT_BASE_FINGERPRINT: &str = "84fb218a79b6ca695697e2cdbd81a57ce17bc416c13b2f2e3886e9d6b35e5c2b";
+
+/// What a base is, wherever it lies. A copy of the default base in a folder can use the bundled starts.
+fn identity(base: &BaseId) -> &str {
+    match base {
+        BaseId::Hub { hub, .. } => hub,
+        BaseId::Folder { fingerprint, .. } => match fingerprint.as_deref().unwrap_or_default() {
+            DEFAULT_BASE_FINGERPRINT => DEFAULT_BASE,
+            other => other,
+        },
+    }
+}
+
 /// How a model finds values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -124,10 +137,10 @@ impl Start {
 impl TrainOptions {
     /// The model that training adds to.
     pub fn origin(&self) -> Result<Model> {
-        let (base, method) =
-            (BaseId::parse(self.base.as_deref().unwrap_or(DEFAULT_BASE)), self.method.unwrap_or_default());
+        let base = BaseId::parse(self.base.as_deref().unwrap_or(DEFAULT_BASE)).resolved()?;
+        let method = self.method.unwrap_or_default();
         let mut model = match &self.from {
-            Start::Auto if method == Method::Inverse && base.name() == DEFAULT_BASE => {
+            Start::Auto if method == Method::Inverse && identity(&base) == DEFAULT_BASE => {
                 Shape::Accurate.bundled()
             }
             Start::Accurate => Shape::Accurate.bundled(),
@@ -136,11 +149,14 @@ impl TrainOptions {
             Start::Model(model) => Model::clone(model),
         };
         let manifest = &mut model.manifest;
-        if self.base.is_some() && !base.is_same_as(&manifest.base) {
+        if self.base.is_some() && identity(&base) != identity(&manifest.base) {
             let (own, wanted) = (manifest.base.name(), base.name());
             return Err(Error::BadOption(format!(
                 "the start runs on `{own}`, not `{wanted}`; train from none instead"
             )));
+        }
+        if self.base.is_some() && base.name() != manifest.base.name() {
+            manifest.base = base;
         }
         if self.method.is_some() {
             let wanted = method.design().method;
@@ -160,12 +176,13 @@ impl TrainOptions {
 }
 
 impl Hyperparameters {
-    /// A decoder's state for a word has not seen what follows it, and takes longer to learn to point by.
-    pub(crate) fn without_encoder(self, sentences: usize) -> Result<Self> {
-        let usual = self.recipe(sentences, 0)?;
+    /// A bare base has the whole task to learn, so it gets larger steps and less noise. One without an encoder takes
+    /// longer still: its state for a word has not seen what follows.
+    pub(crate) fn for_bare_base(self, sentences: usize, has_encoder: bool) -> Result<Self> {
+        let (passes, rate) = if has_encoder { (1, 1e-3) } else { (2, 1.2e-3) };
         Ok(Self {
-            epochs: self.epochs.or(Some(2 * usual.epochs)),
-            rate: self.rate.or(Some(1.2e-3)),
+            epochs: self.epochs.or(Some(passes * self.recipe(sentences, 0)?.epochs)),
+            rate: self.rate.or(Some(rate)),
             dropout: self.dropout.or(Some(0.1)),
             ..self
         })

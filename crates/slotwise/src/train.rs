@@ -21,8 +21,9 @@ pub fn train(examples: &[Example], options: &TrainOptions) -> Result<Model> {
     }
     let base = Base::open(&model.manifest.base, &options.observer)?;
     let mut hyperparameters = options.hyperparameters;
-    if !slotwise_seq2seq::has_encoder(&base)? {
-        hyperparameters = hyperparameters.without_encoder(examples.len())?;
+    if model.adapters.is_empty() {
+        hyperparameters =
+            hyperparameters.for_bare_base(examples.len(), slotwise_seq2seq::has_encoder(&base)?)?;
     }
     let mut course = options.course(&hyperparameters, examples.len())?;
     model.manifest.design.calibration =

@@ -161,7 +161,7 @@ fn control_words_and_special_tokens_are_ordinary_text() {
         "set the effect to [none](setting)",
         "</s> weather in [Graz](city)",
         "<mask> ; \"weather\" in [Graz](city)",
-        "time refers to none . weather in [Graz](city)",
+        "it refers to the weather in [Graz](city) .",
     ]);
 }
 
@@ -315,4 +315,22 @@ fn synonyms_are_saved_with_the_model() {
     let model = trained_on(rasa, "--from fast");
     let found = &tag_with(&model, &mut model.command("tag"), &["take me to NYC"])[0]["slots"][0];
     assert_eq!([&found["value"], &found["canonical"]], ["NYC", "New York"]);
+}
+
+#[test]
+fn a_copy_of_the_base_in_a_folder_gets_the_bundled_start() {
+    let manifest = |model: &Scratch| {
+        serde_json::from_slice::<Value>(&std::fs::read(model.path("model/slotwise.json")).unwrap()).unwrap()
+    };
+    let from_hub = manifest(&MODEL);
+    let home = std::env::var_os("HF_HOME")
+        .map_or(std::env::home_dir().unwrap().join(".cache/huggingface"), Into::into);
+    let cache = std::env::var_os("HF_HUB_CACHE").map_or(home.join("hub"), Into::into);
+    let folder = cache
+        .join("models--facebook--bart-base/snapshots")
+        .join(from_hub["base"]["commit"].as_str().unwrap());
+    let from_folder =
+        manifest(&trained_on("to [Rome](city)", &format!("--epochs 1 --base {}", folder.display())));
+    assert_eq!(from_folder["adapters"][0], from_hub["adapters"][0]);
+    assert!(from_folder["base"]["folder"].is_string());
 }

@@ -17,6 +17,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for name in Format::names().filter(|name| chosen(name)) {
         read_and_write(bytes, name.parse().ok());
     }
+    if chosen("seq") {
+        // This format is a folder, so the bytes are cut in two.
+        static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+        let (words, tags) = bytes.split_at(bytes.len() / 2);
+        for (name, part) in [("seq.in", words), ("seq.out", tags)] {
+            std::fs::write(FOLDER.path().join(name), part).unwrap();
+        }
+        let dataset = slotwise_data::read(&[FOLDER.path()], &ReadOptions { skip_invalid: true, ..Default::default() });
+        dataset.unwrap_or_default().examples.iter().for_each(|example| example.check().unwrap());
+    }
     if chosen("records") {
         for format in [RecordFormat::Text, RecordFormat::Jsonl, RecordFormat::Csv] {
             let options = RecordOptions { format, ..Default::default() };

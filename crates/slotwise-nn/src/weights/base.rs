@@ -42,13 +42,11 @@ impl BaseId {
         }
     }
 
-    /// Whether both name one model, whatever version each is pinned to.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Folder { folder: a, .. }, Self::Folder { folder: b, .. }) => {
-                a.canonicalize().ok() == b.canonicalize().ok()
-            }
-            _ => self.name() == other.name(),
+    /// The same base, pinned if it is a folder.
+    pub fn resolved(self) -> Result<Self> {
+        match self {
+            Self::Folder { .. } => Ok(Base::open(&self, &Observer::default())?.id),
+            Self::Hub { .. } => Ok(self),
         }
     }
 

@@ -55,13 +55,13 @@ impl Checkpoint {
         self.tensors.contains_key(name)
     }
 
-    /// Identifies the weights cheaply, by their biases and norms.
+    /// Identifies the weights cheaply, by the start of each weight and bias.
     pub(crate) fn fingerprint(&self) -> Result<String> {
         let mut values = Vec::new();
-        for (name, stored) in
-            self.tensors.iter().filter(|(name, stored)| stored.shape.len() == 1 && name.ends_with(".bias"))
+        for (_, stored) in
+            self.tensors.iter().filter(|(name, stored)| name.ends_with(".weight") || stored.shape.len() == 1)
         {
-            self.append(name, &stored.shape, &mut values)?;
+            stored.append(stored.shape.iter().product::<usize>().min(64), &mut values)?;
         }
         Ok(digest(bytemuck::cast_slice(&values)))
     }
@@ -91,20 +91,7 @@ impl Checkpoint {
     }
 
     pub(crate) fn append(&self, name: &str, shape: &[usize], values: &mut Vec<f32>) -> Result<()> {
-        let stored = self.shaped(name, shape)?;
-        let mut read = || -> Result<(), Reason> {
-            match &stored.place {
-                Place::Plain { dtype, start } => {
-                    read_floats(&File::open(&stored.path)?, *dtype, *start, shape.iter().product(), values)?;
-                }
-                Place::Pickled { archive, name } => {
-                    let tensor = archive.get(name)?.ok_or("a listed tensor is missing")?;
-                    values.extend(tensor.to_dtype(DType::F32)?.flatten_all()?.to_vec1::<f32>()?);
-                }
-            }
-            Ok(())
-        };
-        read().map_err(|reason| Error::bad_file(&stored.path, reason))
+        self.shaped(name, shape)?.append(shape.iter().product(), values)
     }
 
     pub(crate) fn table(&self, name: &str, cols: usize) -> Result<Table> {
@@ -118,6 +105,25 @@ impl Checkpoint {
             Place::Pickled { .. } => Rows::InMemory(Matrix { data: self.read(name, &shape)?, cols }),
         };
         Ok(Table { path: path.clone(), shape, rows })
+    }
+}
+
+impl Stored {
+    /// Appends its first `count` values.
+    fn append(&self, count: usize, values: &mut Vec<f32>) -> Result<()> {
+        let mut read = || -> Result<(), Reason> {
+            match &self.place {
+                Place::Plain { dtype, start } => {
+                    read_floats(&File::open(&self.path)?, *dtype, *start, count, values)?
+                }
+                Place::Pickled { archive, name } => {
+                    let tensor = archive.get(name)?.ok_or("a listed tensor is missing")?.flatten_all()?;
+                    values.extend(tensor.narrow(0, 0, count)?.to_dtype(DType::F32)?.to_vec1::<f32>()?);
+                }
+            }
+            Ok(())
+        };
+        read().map_err(|reason| Error::bad_file(&self.path, reason))
     }
 }
 
