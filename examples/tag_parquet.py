@@ -35,6 +35,7 @@ class Worker:
 
 def main(model: str, source: str, target: str, workers: str = "2") -> None:
     # The model travels as a pickle of a few megabytes; each machine downloads the base once.
+    ray.init(include_dashboard=False)
     shared = ray.put(slotwise.load(model))
     rows = ray.data.read_parquet(source).repartition(target_num_rows_per_block=1000).materialize()
     pool = ray.data.ActorPoolStrategy(size=int(workers))

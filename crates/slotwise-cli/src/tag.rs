@@ -17,7 +17,7 @@ const READ_AHEAD_BYTES: usize = 256 << 10;
 /// Find the values in text
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  slotwise tag -m model \"two singles to Bath\"
+  slotwise tag -m model \"two adults to Bath\"
   slotwise tag --slots cuisine,location \"thai food in Leeds\"
   slotwise tag -m model < sentences.txt > tagged.jsonl
   slotwise tag -m model --input tickets.csv --text-field body --to csv")]

@@ -74,7 +74,7 @@ fn panel(
         .margin(12)
         .x_label_area_size(40)
         .y_label_area_size(52)
-        .build_cartesian_2d(0.0..right * 1.03, 0.0..top * 1.08)?;
+        .build_cartesian_2d(0.0..right * 1.03, 0.0..top * 1.25)?;
     let short = |value: &f64| format!("{}", (value * 100.0).round() / 100.0);
     let mut mesh = chart.configure_mesh();
     mesh.x_desc(across).y_desc(up).x_label_formatter(&short).y_label_formatter(&short);

@@ -32,7 +32,7 @@ const MAX_CONNECTIONS: usize = 960;
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   slotwise serve -m model --port 9090
-  curl localhost:9090/tag -d '{\"text\": \"two singles to Bath\"}'
+  curl localhost:9090/tag -d '{\"text\": \"two adults to Bath\"}'
 
 If SLOTWISE_TOKEN is set, every route but /health needs it as a bearer token.")]
 pub struct Args {
