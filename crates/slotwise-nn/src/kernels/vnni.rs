@@ -120,6 +120,7 @@ impl Panels {
         }
 
         let grids = &x.grids[row..][..ROWS];
+        #[expect(clippy::needless_range_loop, reason = "it is the inner index of `sums`")]
         for vector in 0..VECTORS {
             let column = panel * PANEL + vector * 16;
             let mask = ((1u32 << outputs.saturating_sub(column).min(16)) - 1) as __mmask16;
