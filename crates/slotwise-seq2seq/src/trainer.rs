@@ -72,7 +72,8 @@ pub fn train(
         item.written.tokens.len() + 2 * copied + asked * cues.first().map_or(0, Vec::len)
     }));
 
-    let mask = tokenizer.mask();
+    // Some fine-tuned checkpoints drop the embedding of a mask that their tokenizer still lists.
+    let mask = tokenizer.mask().filter(|&mask| (mask as usize) < network.decoder.vocabulary());
     fit(&network.trainables(), &rows, recipe, observer, |shard, rng| {
         let drawn = Vec::from_iter(shard.iter().map(|&index| draw(&items, index, mask, rng)));
         let sentences = Vec::from_iter(drawn.iter().map(|(_, sentence, _)| sentence));

@@ -195,3 +195,13 @@ fn cross_validation_scores_every_sentence() {
         Scratch::with_tiny_base().run("eval --folds 2 data.txt --base base --json").exits(0).json_lines();
     assert_eq!(report[0]["support"], 5);
 }
+
+#[test]
+fn a_base_whose_mask_has_no_embedding_still_trains() {
+    let scratch = Scratch::with_tiny_base();
+    let mut tokenizer: Value = serde_json::from_slice(&files(&scratch, "base")["tokenizer.json"]).unwrap();
+    let vocabulary = tokenizer["model"]["vocab"].as_object_mut().unwrap();
+    vocabulary.insert("<mask>".into(), vocabulary.len().into());
+    scratch.write("base/tokenizer.json", tokenizer.to_string());
+    scratch.run("train data.txt --base base -o model").exits(0);
+}
