@@ -45,13 +45,6 @@ impl Queue {
         self.waiting.load(Relaxed)
     }
 
-    fn check_room(&self) -> Result<(), Refusal> {
-        if self.waiting() < self.capacity {
-            return Ok(());
-        }
-        Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; try again shortly".into()))
-    }
-
     /// A request of any size is accepted while there is room, so none waits behind more than the capacity.
     pub async fn tag(&self, texts: Vec<String>, explain: bool) -> Result<Vec<Explained>, Refusal> {
         if let Some(text) = texts.iter().find(|text| text.len() > MAX_TEXT_BYTES) {
@@ -60,7 +53,12 @@ impl Queue {
                 slotwise::Error::TooLong(text.len()).to_string(),
             ));
         }
-        self.check_room()?;
+        if self.waiting() >= self.capacity {
+            return Err(Refusal(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the server is busy; try again shortly".into(),
+            ));
+        }
         let (cost, (reply, answer)) =
             (texts.iter().map(|text| text.len() + BYTES_PER_TEXT).sum::<usize>().max(1), oneshot::channel());
         self.waiting.fetch_add(cost, Relaxed);
@@ -69,6 +67,10 @@ impl Queue {
         let answer = answer.await.unwrap_or_else(|_| Err("the model has stopped".into()));
         answer.map_err(|reason| Refusal(StatusCode::INTERNAL_SERVER_ERROR, reason))
     }
+}
+
+fn texts_of(jobs: &[Job]) -> Vec<&String> {
+    jobs.iter().flat_map(|job| &job.texts).collect()
 }
 
 fn work(tagger: &Tagger, receiver: &Receiver<Job>, waiting: &AtomicUsize, metrics: &Metrics) {
@@ -85,7 +87,6 @@ fn work(tagger: &Tagger, receiver: &Receiver<Job>, waiting: &AtomicUsize, metric
         jobs.retain(|job| !job.reply.is_closed());
 
         let (explained, plain): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.explain);
-        let texts_of = |jobs: &[Job]| Vec::from_iter(jobs.iter().flat_map(|job| job.texts.clone()));
         let unexplained = |tagged| Explained { tagged, rounds: Vec::new() };
         let answers = [
             tagger.tag_many(&texts_of(&plain)).map(|all| all.into_iter().map(unexplained).collect()),
