@@ -90,7 +90,7 @@ pub fn run(args: Args) -> Result<()> {
     {
         let schemas = by.split(args.data.read(&[path])?);
         crate::say(format_args!("{}: {} schemas", path.display(), schemas.len()));
-        corpora.push(Corpus { schemas, weight });
+        corpora.push(Corpus { weight, ..Corpus::new(schemas) });
     }
     let shape = match args.shape {
         ShapeArg::Accurate => Shape::Accurate,

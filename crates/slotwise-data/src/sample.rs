@@ -1,9 +1,31 @@
 use std::collections::BTreeMap;
 
 use rand::SeedableRng;
-use rand::seq::SliceRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use slotwise_core::Example;
+
+/// A small training set, and the sentences that it is tested on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Episode {
+    /// The domain of both.
+    pub domain: String,
+    /// The training sentences.
+    pub support: Vec<Example>,
+    /// The test sentences.
+    pub query: Vec<Example>,
+}
+
+impl Episode {
+    /// Draws a support set as [`sample`] does, and up to `queries` of the other sentences.
+    pub fn draw(domain: &str, examples: &[Example], shots: usize, queries: usize, seed: u64) -> Self {
+        let support = sample(examples, shots, seed);
+        let unseen = |example: &&Example| support.iter().all(|shown| shown.text != example.text);
+        let mut rng = ChaCha8Rng::seed_from_u64(!seed);
+        let drawn = examples.choose_multiple(&mut rng, queries + support.len());
+        Self { domain: domain.into(), query: drawn.filter(unseen).take(queries).cloned().collect(), support }
+    }
+}
 
 /// Draws a support set that mentions each slot at least `shots` times, or as often as `examples` does.
 ///

@@ -20,6 +20,7 @@
 //! between threads. Work runs on the current rayon pool.
 
 mod calibration;
+mod corpus;
 mod error;
 mod model;
 mod options;
@@ -29,14 +30,15 @@ mod tagger;
 mod train;
 mod unlabelled;
 
+pub use corpus::Corpus;
 pub use error::{Error, Result};
 pub use model::Model;
 pub use options::{Hyperparameters, Method, Start, TrainOptions};
 pub use slotwise_core::{Counts, Event, Example, MAX_TEXT_BYTES, Observer, SlotValue, Span, Stage, Tagged};
-pub use slotwise_data::{Dataset, ReadOptions, Synonyms, read};
+pub use slotwise_data::{Dataset, Episode, ReadOptions, Synonyms, read};
 pub use slotwise_eval::Report;
 pub use slotwise_nn::Precision;
 pub use slotwise_prompts::label_map;
-pub use start::{Corpus, Shape, StartOptions, train_start};
+pub use start::{Shape, StartOptions, train_start};
 pub use tagger::{Explained, TagOptions, Tagger};
 pub use train::train;

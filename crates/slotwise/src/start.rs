@@ -9,22 +9,13 @@ use slotwise_seq2seq::{Course, Task};
 
 use crate::options::DEFAULT_BASE;
 use crate::train::checked_labels;
-use crate::{Error, Hyperparameters, Method, Model, Result};
+use crate::{Corpus, Error, Hyperparameters, Method, Model, Result};
 
 const MAX_ABSENT: usize = 5;
 /// The share of sentences without slots that may be drawn.
 const SLOT_FREE_SHARE: f64 = 0.1;
 /// The share of sentences that is shown as if typed in haste: in lower case, without closing punctuation.
 const CASUAL_SHARE: f64 = 0.5;
-
-/// Labelled data from one source.
-#[derive(Clone, Debug)]
-pub struct Corpus {
-    /// Groups of sentences. Within a group, a slot that a sentence does not label is known to be absent from it.
-    pub schemas: Vec<Vec<Example>>,
-    /// How much of the training it gets, relative to other corpora.
-    pub weight: f32,
-}
 
 /// The shape of a start, and of every model trained from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -162,8 +153,8 @@ mod tests {
         let schema =
             |size| vec![Example::new("Call Ann Jr.!", vec![Span::new("name", 5..12)]).unwrap(); size];
         let corpora = [
-            Corpus { schemas: vec![schema(100), schema(900), vec![Example::default()]], weight: 2.0 },
-            Corpus { schemas: vec![schema(5)], weight: 1.0 },
+            Corpus { weight: 2.0, ..Corpus::new(vec![schema(100), schema(900), vec![Example::default()]]) },
+            Corpus::new(vec![schema(5)]),
         ];
         let tasks = draw(&corpora, 6000, &mut seeded(1, "test")).unwrap();
         assert_eq!(Vec::from_iter(tasks.iter().map(|task| (task.examples.len() + 250) / 500)), [2, 6, 4]);

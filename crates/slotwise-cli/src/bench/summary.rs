@@ -97,8 +97,8 @@ pub fn summarize(runs: &[Run]) -> Vec<Row> {
 
 /// A line for each figure, and a column for each system.
 pub fn table(rows: &[Row]) -> String {
-    let line = |heading: &'static str, cell: &dyn Fn(&Row) -> String| {
-        (heading, Vec::from_iter(rows.iter().map(cell)))
+    let line = |heading: &str, cell: &dyn Fn(&Row) -> String| {
+        Vec::from_iter([heading.to_owned()].into_iter().chain(rows.iter().map(cell)))
     };
     let mut lines = vec![
         line("", &|row| row.system.clone()),
@@ -106,12 +106,17 @@ pub fn table(rows: &[Row]) -> String {
         line("runs", &|row| row.runs.to_string()),
     ];
     lines.extend(COLUMNS.iter().map(|column| line(column.heading, &|row| row.cell(column))));
-    lines.retain(|(_, cells)| cells.iter().any(|cell| cell != "-"));
-    let left = lines.iter().map(|(heading, _)| heading.len()).max().unwrap_or(0);
-    let width =
-        2 + lines.iter().flat_map(|(_, cells)| cells).map(|cell| cell.chars().count()).max().unwrap_or(0);
-    let text = lines.iter().map(|(heading, cells)| {
-        cells.iter().fold(format!("{heading:left$}"), |line, cell| line + &format!("{cell:>width$}"))
+    lines.retain(|cells| cells[1..].iter().any(|cell| cell != "-"));
+    aligned(&lines)
+}
+
+/// Sets lines of equal length in columns, the first to the left and the others to the right.
+pub fn aligned(lines: &[Vec<String>]) -> String {
+    let width = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..lines[0].len()).map(width));
+    let text = lines.iter().map(|cells| {
+        let rest = cells.iter().zip(&widths).skip(1);
+        rest.fold(format!("{:1$}", cells[0], widths[0]), |line, (cell, width)| line + &format!("  {cell:>width$}"))
     });
     Vec::from_iter(text).join("\n")
 }

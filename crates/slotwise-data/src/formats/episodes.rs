@@ -11,7 +11,7 @@ use super::{Fit, Format};
 use crate::collector::Collector;
 use crate::error::Fault;
 use crate::source::{Source, offset_in};
-use crate::{Error, ReadOptions, json, read, tags};
+use crate::{Episode, Error, ReadOptions, json, read, tags};
 
 pub(super) const FORMAT: Format = Format {
     name: "episodes",
@@ -22,17 +22,6 @@ pub(super) const FORMAT: Format = Format {
         Ok(())
     },
 };
-
-/// A small training set, and the sentences that it is tested on.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Episode {
-    /// The domain of both.
-    pub domain: String,
-    /// The training sentences.
-    pub support: Vec<Example>,
-    /// The test sentences.
-    pub query: Vec<Example>,
-}
 
 /// Reads a file of episodes, in their order.
 pub fn read_episodes(path: impl AsRef<Path>) -> Result<Vec<Episode>, Error> {
