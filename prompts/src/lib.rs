@@ -24,7 +24,8 @@ pub enum Error {
 }
 
 const MAX_WORDS_BYTES: usize = 200;
-const MAX_SLOTS: usize = 1000;
+/// The most slots that a model can have.
+pub const MAX_SLOTS: usize = 1000;
 
 /// The fixed words of prompts; `templates.toml` describes each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

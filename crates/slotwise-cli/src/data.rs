@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use slotwise::Corpus;
 use slotwise_data::{Dataset, Encoding, Format, ReadOptions};
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -36,6 +37,14 @@ impl DataArgs {
     /// Reads files and folders, and tells the user what was repaired or skipped.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Dataset> {
         read(paths, &self.options())
+    }
+
+    /// Reads source data, whose tags may be in another column.
+    pub fn read_corpus(&self, path: &Path, tag_column: Option<NonZeroUsize>) -> Result<Corpus> {
+        let options = ReadOptions { tag_column: tag_column.or(self.tag_column), ..self.options() };
+        let (corpus, notices) = Corpus::read(path, &options)?;
+        print_notices(&notices);
+        Ok(corpus)
     }
 
     /// Reads a tool's output. From Label Studio, that is the predictions rather than the annotations.

@@ -49,7 +49,8 @@ pub fn run(args: Args) -> Result<()> {
     } else if let Some(folder) = &args.model {
         predict(&Model::load(folder)?, &gold.examples)?
     } else {
-        let (options, folds) = (args.training.options(&args.run)?, args.folds.unwrap_or_default());
+        let (options, folds) =
+            (args.training.options(&args.run, &args.data)?, args.folds.unwrap_or_default());
         slotwise_eval::cross_validate(&gold.examples, folds, options.seed, |train, test| {
             predict(&slotwise::train(train, &options)?, test)
         })?

@@ -2,9 +2,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use slotwise::{Corpus, Dataset, Example, Model, Shape, StartOptions};
+use slotwise::{Corpus, Dataset, Example, Method, Model, Shape, Start, TrainOptions};
 
 use crate::data::DataArgs;
+use crate::train::{method_parser, setting};
+
+const INVERSE_SENTENCES: usize = 20_000;
 
 /// Train a start on many schemas, to train later models from
 #[derive(clap::Args)]
@@ -24,13 +27,19 @@ pub struct Args {
     /// Each corpus's share of the training: one value for all, or one for each
     #[arg(long, value_delimiter = ',', default_value = "1")]
     weights: Vec<f32>,
-    /// The shape of the start, and of models trained from it
-    #[arg(long, value_enum, default_value = "accurate")]
-    shape: ShapeArg,
-    /// How many sentences to draw
-    #[arg(long, value_name = "N", default_value_t = StartOptions::default().sentences)]
-    sentences: usize,
-    /// A hub id or folder of a BART or GPT-2 checkpoint [default: facebook/bart-base]
+    /// The method that it is for
+    #[arg(long, default_value = "inverse", ignore_case = true, value_parser = method_parser())]
+    method: Method,
+    /// Change a setting of the method; `train --help` lists them
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = setting)]
+    set: Vec<(String, String)>,
+    /// For inverse, the shape of the start and of models trained from it [default: accurate]
+    #[arg(long, value_enum)]
+    shape: Option<ShapeArg>,
+    /// How many sentences to draw [default: 20000 for inverse, else by the method]
+    #[arg(long, value_name = "N")]
+    sentences: Option<usize>,
+    /// A hub id or folder of a checkpoint [default: the method's own]
     #[arg(long, value_name = "HUB_ID|DIR")]
     base: Option<String>,
     /// The same data and seed give the same start
@@ -92,12 +101,20 @@ pub fn run(args: Args) -> Result<()> {
         crate::say(format_args!("{}: {} schemas", path.display(), schemas.len()));
         corpora.push(Corpus { weight, ..Corpus::new(schemas) });
     }
-    let shape = match args.shape {
-        ShapeArg::Accurate => Shape::Accurate,
-        ShapeArg::Fast => Shape::Fast,
+    let blank = args.shape.map(|shape| match shape {
+        ShapeArg::Accurate => Shape::Accurate.blank(args.base.clone()),
+        ShapeArg::Fast => Shape::Fast.blank(args.base.clone()),
+    });
+    let options = TrainOptions {
+        from: blank.transpose()?.map_or(Start::None, |model| Start::Model(Box::new(model))),
+        method: Some(args.method),
+        settings: args.set.into_iter().collect(),
+        base: args.base,
+        seed: args.seed,
+        sources: corpora,
+        source_sentences: args.sentences.or((args.method == Method::Inverse).then_some(INVERSE_SENTENCES)),
+        observer: crate::progress::observer(),
+        ..TrainOptions::default()
     };
-    let observer = crate::progress::observer();
-    let options =
-        StartOptions { shape, base: args.base, sentences: args.sentences, seed: args.seed, observer };
-    Ok(slotwise::train_start(&corpora, &options)?.save(&args.output)?)
+    Ok(slotwise::train_start(&options)?.save(&args.output)?)
 }

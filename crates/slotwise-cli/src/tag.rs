@@ -115,8 +115,14 @@ fn size(record: &Record) -> usize {
 
 fn show(tagger: &Tagger, batch: &[Record], explain: bool, for_people: bool) -> Result<()> {
     let mut out = io::stdout().lock();
-    for Explained { tagged, rounds } in tagger.explain(batch)? {
-        for (index, prompts) in rounds.iter().enumerate().filter(|_| explain) {
+    let bare = |tagged| Explained { tagged, rounds: Vec::new() };
+    let answers = if explain {
+        tagger.explain(batch)?
+    } else {
+        tagger.tag_many(batch)?.into_iter().map(bare).collect()
+    };
+    for Explained { tagged, rounds } in answers {
+        for (index, prompts) in rounds.iter().enumerate() {
             writeln!(out, "round {}", index + 1)?;
             prompts.iter().try_for_each(|prompt| writeln!(out, "  {}", printable(prompt.chars())))?;
         }

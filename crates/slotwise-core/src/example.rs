@@ -10,8 +10,10 @@ pub struct Span {
     /// Where the value lies in the text.
     pub bytes: Range<usize>,
     /// The chance that a predicted value is right. Labelled values have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<f32>,
     /// The value's preferred spelling, when it is a known synonym.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canonical: Option<String>,
 }
 
@@ -30,6 +32,7 @@ pub struct Example {
     /// Its values; none makes it a negative example.
     pub spans: Vec<Span>,
     /// What the sentence asks for, where the data says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub intent: Option<String>,
 }
 

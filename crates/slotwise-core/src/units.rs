@@ -88,6 +88,21 @@ impl<'a> Units<'a> {
         self.bytes[units.start].start..self.bytes[units.end - 1].end
     }
 
+    /// The text of a non-empty range of units.
+    pub fn text_of(&self, units: Range<usize>) -> &'a str {
+        &self.text[self.bytes_of(units)]
+    }
+
+    /// Some of the units, with their offsets in the whole text.
+    pub fn part(&self, units: Range<usize>) -> Self {
+        Self { text: self.text, bytes: self.bytes[units].to_vec() }
+    }
+
+    /// Whether `unit` follows the one before it without a space.
+    pub fn is_attached(&self, unit: usize) -> bool {
+        unit > 0 && self.bytes[unit - 1].end == self.bytes[unit].start
+    }
+
     /// The first unit of each sentence but the first. A full stop after an initial or a title such as `Dr` ends none.
     pub fn sentence_ends(&self) -> impl Iterator<Item = usize> {
         let is_abbreviation = |word: &str| match word.chars().count() {

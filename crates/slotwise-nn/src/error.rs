@@ -28,6 +28,8 @@ pub enum Error {
     Unsupported(String),
     #[error("bad adapter: {0}")]
     BadAdapter(String),
+    #[error("{0}")]
+    BadInput(String),
     #[error("training diverged; lower the learning rate")]
     Diverged,
     #[error("training was stopped")]

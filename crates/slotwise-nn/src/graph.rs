@@ -7,10 +7,10 @@ use rten_simd::{SimdOp, SimdUnaryOp};
 use rten_vecmath::{Exp, LogSoftmax};
 
 use crate::kernels::simd::{add_scaled, dot, vectorized};
-use crate::kernels::{Lists, Matrix, standard};
+use crate::kernels::{Dropout, Lists, Matrix, add_product, standard};
 
 /// Lends a tensor's values.
-pub(crate) fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
+pub fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
     let tensor = tensor.detach().contiguous()?;
     let (storage, layout) = tensor.storage_and_layout();
     let Storage::Cpu(values) = &*storage else { candle_core::bail!("expected a CPU tensor") };
@@ -18,7 +18,8 @@ pub(crate) fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) ->
 }
 
 impl Matrix {
-    pub(crate) fn from_tensor(tensor: &Tensor) -> Result<Self> {
+    /// A copy of a two-dimensional tensor.
+    pub fn from_tensor(tensor: &Tensor) -> Result<Self> {
         let cols = tensor.dims2()?.1;
         with_values(tensor, |values| Self { data: values.to_vec(), cols })
     }
@@ -70,7 +71,7 @@ impl CustomOp2 for Computed {
 }
 
 /// Makes `output` a node of the graph. `backward` turns its gradient into those of `inputs`.
-pub(crate) fn record(
+pub fn record(
     inputs: [Option<&Tensor>; 2],
     output: Matrix,
     backward: impl FnOnce(Matrix) -> Result<[Vec<f32>; 2]> + Send + 'static,
@@ -78,6 +79,69 @@ pub(crate) fn record(
     let absent = Matrix::default().into_tensor()?;
     let [a, b] = inputs.map(|input| input.unwrap_or(&absent));
     a.apply_op2(b, Computed { output: output.into(), backward: Mutex::new(Some(Box::new(backward))) })
+}
+
+/// The listed rows of `matrix`, in that order.
+pub fn select(matrix: &Tensor, rows: impl IntoIterator<Item = usize>) -> Result<Tensor> {
+    let mut lists = Lists::default();
+    rows.into_iter().for_each(|row| lists.push([row]));
+    means(matrix, &lists)
+}
+
+/// For each list, the mean of those rows of `matrix`; zeros for an empty one.
+pub fn means(matrix: &Tensor, lists: &Lists) -> Result<Tensor> {
+    let (height, cols) = matrix.dims2()?;
+    let mut means = Matrix::zeros(lists.iter().len(), cols);
+    with_values(matrix, |values| {
+        vectorized!(for (mean, (rows, _)) in means.rows_mut().zip(lists.iter()) {
+            for &row in rows {
+                add_scaled(mean, (rows.len() as f32).recip(), &values[row as usize * cols..][..cols]);
+            }
+        })
+    })?;
+    let lists = lists.clone();
+    record([Some(matrix), None], means, move |gradient| {
+        let mut d_matrix = Matrix::zeros(height, cols);
+        vectorized!(for (gradient, (rows, _)) in gradient.rows().zip(lists.iter()) {
+            for &row in rows {
+                add_scaled(d_matrix.row_mut(row as usize), (rows.len() as f32).recip(), gradient);
+            }
+        });
+        Ok([d_matrix.data, Vec::new()])
+    })
+}
+
+/// Scales each row to length 1, and leaves a row of zeros as it is.
+pub fn unit_rows(x: &Tensor) -> Result<Tensor> {
+    x.broadcast_div(&(x.sqr()?.sum_keepdim(1)? + 1e-12)?.sqrt()?)
+}
+
+/// `a * bᵀ`. Unlike candle's product, it stays on this thread.
+pub fn dots(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let (left, right) = (Matrix::from_tensor(a)?, Matrix::from_tensor(b)?);
+    let mut dots = Matrix::zeros(left.height(), right.height());
+    add_product(&mut dots.data, 1.0, left.view(), right.view().t());
+    record([Some(a), Some(b)], dots, move |gradient| {
+        let [mut d_left, mut d_right] = [&left, &right].map(|input| vec![0.0; input.data.len()]);
+        add_product(&mut d_left, 1.0, gradient.view(), right.view());
+        add_product(&mut d_right, 1.0, gradient.view().t(), left.view());
+        Ok([d_left, d_right])
+    })
+}
+
+impl Dropout {
+    /// `x` with this mask applied.
+    pub fn forward(self, x: &Tensor) -> Result<Tensor> {
+        if self.rate == 0.0 {
+            return Ok(x.clone());
+        }
+        let mut y = Matrix::from_tensor(x)?;
+        self.apply(&mut y);
+        record([Some(x), None], y, move |mut gradient| {
+            self.apply(&mut gradient);
+            Ok([gradient.data, Vec::new()])
+        })
+    }
 }
 
 /// Gives each row mean 0 and variance 1.

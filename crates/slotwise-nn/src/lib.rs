@@ -8,17 +8,21 @@ mod error;
 mod graph;
 mod kernels;
 mod layers;
+mod optimizer;
 mod tokenizer;
 mod training;
 mod weights;
 
+#[doc(hidden)]
+pub mod testing;
 #[cfg(test)]
 mod tests;
 
 pub use error::{Error, Result};
-pub use graph::{choose, log_softmax_at, standardize};
-pub use kernels::{Activation, Dropout, Frozen, Lists, Matrix, Precision};
-pub use layers::{BlockKind, BlockSpec, Cache, LinearSpec, Pass, Projection, Stack, StackSpec};
+pub use graph::{choose, dots, log_softmax_at, means, record, select, standardize, unit_rows, with_values};
+pub use kernels::{Activation, Dropout, Frozen, Lists, Matrix, Precision, View, add_product, simd};
+pub use layers::{BlockKind, BlockSpec, Cache, LinearSpec, Pass, Projection, Sequence, Stack, StackSpec};
+pub use optimizer::Optimizer;
 pub use tokenizer::Tokenizer;
-pub use training::{Loss, Recipe, Rng, fit, seeded};
-pub use weights::{Adapter, Base, BaseId, Checkpoint, Loader, Storage, Trainable, digest};
+pub use training::{Loss, Recipe, Rng, Trainer, fit, seeded, shuffled_batches};
+pub use weights::{Adapter, Base, BaseId, Checkpoint, Loader, Parameter, Storage, Trainable, digest};

@@ -4,24 +4,15 @@ use std::collections::HashMap;
 
 use candle_core::{D, Device, Tensor, Var};
 use candle_nn::ops::{layer_norm_slow, log_softmax, softmax};
-use rand::Rng as _;
 
+use crate::testing::gradient_error;
+pub use crate::testing::{random, relative_error};
 use crate::*;
 
 type Weights = HashMap<String, Tensor>;
 
-pub fn random(seed: u64, rows: usize, cols: usize) -> Matrix {
-    let mut rng = seeded(seed, "test");
-    Matrix { data: (0..rows * cols).map(|_| rng.random_range(-0.5..0.5)).collect(), cols }
-}
-
 pub fn tensor(matrix: &Matrix) -> Tensor {
     matrix.clone().into_tensor().unwrap()
-}
-
-pub fn relative_error(found: &Tensor, expected: &Tensor) -> f32 {
-    let norm = |x: &Tensor| x.sqr().unwrap().sum_all().unwrap().to_scalar::<f32>().unwrap().sqrt();
-    norm(&(found - expected).unwrap()) / norm(expected)
 }
 
 /// Two layers of a decoder with random weights, and a tree of six tokens over a memory of three.
@@ -68,6 +59,8 @@ fn fixture(width: usize, norm_first: bool, activation: Activation) -> Result<Fix
         token_scale: 3.0,
         positions: add("positions", 9, width)? + ".weight",
         first_position: 2,
+        segments: None,
+        markers: Vec::new(),
         norm_first,
         outer_norm: add("outer", width, 1)?,
         epsilon: 1e-5,
@@ -306,5 +299,20 @@ fn picked_log_chances_match_plain_candle() -> Result<()> {
     assert!(relative_error(&fast, &plain) < 1e-5);
     let (fast, plain) = (probe(&fast).backward()?, probe(&plain).backward()?);
     assert!(relative_error(fast.get(&logits).unwrap(), plain.get(&logits).unwrap()) < 1e-4);
+    Ok(())
+}
+
+#[test]
+fn the_small_ops_have_the_gradients_of_finite_differences() -> Result<()> {
+    let (x, other, mut lists) = (random(1, 4, 5), tensor(&random(2, 3, 5)), Lists::default());
+    [&[0, 2][..], &[], &[2, 2, 3]].iter().for_each(|list| lists.push(list.iter().copied()));
+    let errors = [
+        gradient_error(&x, |x| means(x, &lists))?,
+        gradient_error(&x, |x| dots(x, &other))?,
+        gradient_error(&x, |x| dots(&other, x))?,
+        gradient_error(&x, |x| unit_rows(&means(x, &lists)?))?,
+        gradient_error(&x, |x| Dropout { rate: 0.3, seed: 1 }.forward(x))?,
+    ];
+    assert!(errors.iter().all(|&error| error < 0.01), "{errors:?}");
     Ok(())
 }

@@ -26,9 +26,9 @@ impl Tokenizer {
         Ok(Self(Arc::new(inner)))
     }
 
-    /// The token that hid words in pretraining, if there is one.
-    pub fn mask(&self) -> Option<u32> {
-        self.0.token_to_id("<mask>")
+    /// The token that is written `name` in the vocabulary, if there is one.
+    pub fn token(&self, name: &str) -> Option<u32> {
+        self.0.token_to_id(name)
     }
 
     /// The tokens of `words` as they stand inside a sentence, after a space. There is at least one.
@@ -37,6 +37,10 @@ impl Tokenizer {
             Error::Unsupported(format!("its tokenizer fails on {words:?}: {reason}"))
         };
         let encoding = self.0.encode_fast(format!(" {words}"), false).map_err(|e| failed(&e))?;
-        if encoding.is_empty() { Err(failed(&"no tokens")) } else { Ok(encoding.get_ids().to_vec()) }
+        if encoding.is_empty() {
+            // BERT's tokenizer deletes control characters and lone marks.
+            return self.token("[UNK]").map(|unknown| vec![unknown]).ok_or_else(|| failed(&"no tokens"));
+        }
+        Ok(encoding.get_ids().to_vec())
     }
 }

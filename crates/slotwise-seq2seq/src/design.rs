@@ -1,8 +1,7 @@
 use serde::{Deserialize, Serialize};
-use slotwise_nn::{Base, BlockKind};
+use slotwise_nn::{Base, BlockKind, Result};
 use slotwise_prompts::Templates;
 
-use crate::Result;
 use crate::architecture::Architecture;
 
 /// How a model finds values.
@@ -25,7 +24,7 @@ pub enum Method {
     },
 }
 
-/// Everything about a model but its weights and its slots.
+/// How a model is prompted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Design {
     /// How it finds values.
@@ -35,31 +34,6 @@ pub struct Design {
     pub decoder_layers: Option<Vec<usize>>,
     /// The fixed words of its prompts.
     pub templates: Templates,
-    /// Whether it reads every text in lower case, because it was trained on such text.
-    pub fold_case: bool,
-    /// The most tokens that it reads at once. Longer texts are read in overlapping windows.
-    pub window: usize,
-    /// Turns its raw scores into chances.
-    pub calibration: Calibration,
-}
-
-/// A straight line in log-odds. It keeps the order of scores, so it changes no span.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Calibration {
-    /// Below 1 for a model that is too sure of itself.
-    pub slope: f32,
-    /// The log-odds that a value with a raw score of one half is right.
-    pub offset: f32,
-}
-
-impl Calibration {
-    /// Leaves scores as they are.
-    pub const NONE: Self = Self { slope: 1.0, offset: 0.0 };
-
-    pub(crate) fn apply(self, score: f32) -> f32 {
-        let score = score.clamp(1e-6, 1.0 - 1e-6);
-        (1.0 + (-self.slope * (score / (1.0 - score)).ln() - self.offset).exp()).recip()
-    }
 }
 
 impl Design {

@@ -5,17 +5,14 @@ use std::collections::HashMap;
 use std::iter::successors;
 use std::ops::Range;
 
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 use slotwise_core::Counts;
-use slotwise_nn::{Cache, Dropout, Pass, Stack};
+use slotwise_method::Sentence;
+use slotwise_nn::{Cache, Dropout, Pass, Sequence, Stack, select};
 
 use crate::Result;
 use crate::architecture::Encoder;
 use crate::network::Network;
-use crate::sentence::Sentence;
-
-/// Rows that are tagged at once: enough to pay for streaming the weights, few enough to stay in the CPU's cache.
-const CHUNK_ROWS: usize = 256;
 
 /// A token in the forest, and its row in the decoder's cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -137,7 +134,7 @@ impl<'a> Forest<'a> {
         let chunk_rows = if self.dropout.is_some() {
             new
         } else {
-            new.div_ceil(new.div_ceil(CHUNK_ROWS)).next_multiple_of(8)
+            new.div_ceil(new.div_ceil(Stack::CHUNK_ROWS)).next_multiple_of(8)
         };
         while self.computed < self.nodes.len() {
             let chunk = self.computed..self.nodes.len().min(self.computed + chunk_rows);
@@ -175,25 +172,12 @@ fn encode(
     sentences: &[&Sentence],
     dropout: Option<Dropout>,
 ) -> Result<(Tensor, Vec<Range<usize>>)> {
-    let (mut chunks, mut places, mut earlier) = (Vec::new(), Vec::new(), 0);
-    let (mut pass, [open, close]) = (Pass::default(), encoder.brackets);
-    for (index, sentence) in sentences.iter().enumerate() {
-        let rows = pass.tokens.len()..pass.tokens.len() + sentence.tokens.len() + 2;
-        pass.tokens.extend([&[open], &sentence.tokens[..], &[close]].concat());
-        pass.positions.extend(0..rows.len());
-        pass.read.extend(rows.clone());
-        rows.clone().for_each(|_| pass.own.push(rows.clone()));
-        places.push(earlier + rows.start..earlier + rows.end);
-        if index + 1 == sentences.len() || (dropout.is_none() && rows.end >= CHUNK_ROWS) {
-            pass.dropout = dropout.unwrap_or_default().at(0);
-            chunks
-                .push(encoder.stack.forward(std::mem::take(&mut pass), &mut encoder.stack.cache(None, 0)?)?);
-            earlier += rows.end;
-        }
-    }
-    Ok((Tensor::cat(&chunks, 0)?, places))
-}
-
-pub fn select(matrix: &Tensor, rows: impl Iterator<Item = usize>) -> Result<Tensor> {
-    Ok(matrix.index_select(&Tensor::from_iter(rows.map(|row| row as u32), &Device::Cpu)?, 0)?)
+    let ([open, close], mut places) = (encoder.brackets, Vec::<Range<usize>>::new());
+    let sequences = sentences.iter().map(|sentence| {
+        let tokens = [&[open], &sentence.tokens[..], &[close]].concat();
+        let first = places.last().map_or(0, |place| place.end);
+        places.push(first..first + tokens.len());
+        Sequence { read: (0..tokens.len()).collect(), tokens, second: 0 }
+    });
+    Ok((encoder.stack.encode(sequences, dropout.map(|dropout| dropout.at(0)))?, places))
 }

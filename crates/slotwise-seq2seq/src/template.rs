@@ -7,13 +7,15 @@ use std::ops::Range;
 use candle_core::Tensor;
 use rand::seq::IndexedRandom;
 use slotwise_core::{UnitSpan, without_overlaps};
-use slotwise_nn::{Lists, Loss, Rng, Tokenizer, log_softmax_at};
+use slotwise_nn::{Lists, Loss, Rng, Tokenizer, log_softmax_at, select};
 use slotwise_prompts::{Slot, Templates};
 
 use crate::Result;
-use crate::forest::{Forest, NodeId, select};
+use crate::forest::{Forest, NodeId};
 
 const NEGATIVES_PER_VALUE: f32 = 1.5;
+/// A value and its negatives, with a claim each.
+pub const LESSON_ROWS_PER_VALUE: usize = 18;
 /// Each row of logits is as large as the vocabulary.
 const LOGIT_ROWS: usize = 128;
 
@@ -70,7 +72,7 @@ fn log_chances(forest: &mut Forest, steps: &[(NodeId, u32)]) -> Result<Tensor> {
         let logits = forest.network.head.forward(&states.narrow(0, index * LOGIT_ROWS, nodes.len())?)?;
         parts.push(log_softmax_at(&logits, &tokens)?);
     }
-    select(&Tensor::cat(&parts, 0)?, steps.iter().map(|step| rows[step]))
+    Ok(select(&Tensor::cat(&parts, 0)?, steps.iter().map(|step| rows[step]))?)
 }
 
 /// Teacher-forced cross-entropy on every value's template, and on those of some other n-grams.

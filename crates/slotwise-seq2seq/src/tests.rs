@@ -6,13 +6,13 @@ use candle_core::Tensor;
 use serde::Deserialize;
 use slotwise_core::{Observer, UnitSpan, Units};
 use slotwise_iterative::{Answerer, Question};
+use slotwise_method::{Reading, Sentence};
 use slotwise_nn::{Base, BaseId, Dropout, Loader, Precision, Recipe, fit, seeded};
 use slotwise_prompts::{Slot, Templates, name_slots};
 
 use crate::forest::Forest;
 use crate::inverse::{self, Cues, Decoder};
 use crate::network::Network;
-use crate::sentence::Sentence;
 use crate::template::{self, Claims};
 use crate::*;
 
@@ -32,14 +32,7 @@ fn open(name: &str) -> Result<Base> {
 }
 
 fn design(method: Method) -> Design {
-    Design {
-        method,
-        decoder_layers: None,
-        templates: Templates::default(),
-        fold_case: false,
-        window: 256,
-        calibration: Calibration::NONE,
-    }
+    Design { method, decoder_layers: None, templates: Templates::default() }
 }
 
 fn network(base: &Base, method: Method, precision: Precision, training_seed: Option<u64>) -> Result<Network> {
@@ -51,7 +44,7 @@ fn network(base: &Base, method: Method, precision: Precision, training_seed: Opt
 }
 
 fn sentence(base: &Base, text: &str) -> Result<Sentence> {
-    Sentence::new(&base.tokenizer, &Units::new(text), false)
+    Sentence::new(Some(&base.tokenizer), &Units::new(text), false)
 }
 
 fn slots() -> Vec<Slot> {
@@ -115,8 +108,12 @@ fn ten_words_and_four_slots_take_55_template_prompts_and_4_inverse_ones() -> Res
         (Method::Template { max_span: usize::MAX }, 55),
         (Method::Inverse { rounds: 1, gate: 0.9, floor: 0.0 }, 4),
     ] {
-        let tagger = Tagger::load(&base, &[], design(method), slots(), Precision::Int8)?;
-        let (_, counts) = tagger.tag(&["book a flight from beijing to new york tomorrow morning"], false)?;
+        let tagger = Prompter::load(&base, &[], design(method), slots(), Precision::Int8)?;
+        let (reading, text) = (
+            Reading { window: 256, ..Reading::NEW },
+            "book a flight from beijing to new york tomorrow morning",
+        );
+        let (_, counts) = slotwise_method::tag(&tagger, (&reading, &slots()), &[text], false)?;
         assert_eq!(counts.prompts, prompts);
     }
     Ok(())

@@ -33,13 +33,7 @@ pub enum Error {
     #[error(transparent)]
     Prompts(#[from] slotwise_prompts::Error),
     #[error(transparent)]
-    Network(#[from] slotwise_seq2seq::Error),
-}
-
-impl From<slotwise_nn::Error> for Error {
-    fn from(error: slotwise_nn::Error) -> Self {
-        Self::Network(error.into())
-    }
+    Network(#[from] slotwise_nn::Error),
 }
 
 pub(crate) fn check_length(text: &str) -> Result<()> {

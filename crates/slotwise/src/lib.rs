@@ -19,26 +19,24 @@
 //! A [`Model`] is what is trained and saved. A [`Tagger`] is a model with its base loaded: build it once, and share it
 //! between threads. Work runs on the current rayon pool.
 
-mod calibration;
 mod corpus;
 mod error;
+mod methods;
 mod model;
 mod options;
-mod start;
 mod store;
 mod tagger;
 mod train;
-mod unlabelled;
 
 pub use corpus::Corpus;
 pub use error::{Error, Result};
+pub use methods::{Method, Setting, Shape};
 pub use model::Model;
-pub use options::{Hyperparameters, Method, Start, TrainOptions};
+pub use options::{Hyperparameters, Start, TrainOptions};
 pub use slotwise_core::{Counts, Event, Example, MAX_TEXT_BYTES, Observer, SlotValue, Span, Stage, Tagged};
 pub use slotwise_data::{Dataset, Episode, ReadOptions, Synonyms, read};
 pub use slotwise_eval::Report;
 pub use slotwise_nn::Precision;
 pub use slotwise_prompts::label_map;
-pub use start::{Shape, StartOptions, train_start};
 pub use tagger::{Explained, TagOptions, Tagger};
-pub use train::train;
+pub use train::{train, train_start};

@@ -1,15 +1,16 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use slotwise_core::Observer;
+use slotwise_core::{Example, Observer};
 use slotwise_data::Synonyms;
-use slotwise_nn::{BaseId, Precision, Recipe};
-use slotwise_prompts::Templates;
-use slotwise_seq2seq::{Calibration, Design};
+use slotwise_method::Course;
+use slotwise_nn::{BaseId, Precision, Recipe, Storage};
 
-use crate::{Error, Model, Result, Shape};
+use crate::methods::Input;
+use crate::{Corpus, Error, Method, Model, Result, Shape};
 
-pub(crate) const DEFAULT_BASE: &str = "facebook/bart-base";
-
+/// The base of the bundled starts.
+const DEFAULT_BASE: &str = "facebook/bart-base";
 const DEFAULT_BASE_FINGERPRINT: &str = "84fb218a79b6ca695697e2cdbd81a57ce17bc416c13b2f2e3886e9d6b35e5c2b";
 
 /// What a base is, wherever it lies. A copy of the default base in a folder can use the bundled starts.
@@ -21,20 +22,6 @@ fn identity(base: &BaseId) -> &str {
             other => other,
         },
     }
-}
-
-/// How a model finds values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Method {
-    /// Asks once per slot what it refers to, then again with the first answers as context.
-    #[default]
-    Inverse,
-    /// The baseline: asks of every n-gram what it is.
-    Template {
-        /// The longest n-gram, in words and punctuation marks.
-        max_span: usize,
-    },
 }
 
 /// What training starts from.
@@ -49,11 +36,12 @@ pub enum Start {
     Fast,
     /// The bare base.
     None,
-    /// A start of your own, or an earlier model, whose slots are kept.
+    /// A start of your own, or an earlier model, which goes on learning or takes a new support set.
     Model(Box<Model>),
 }
 
-/// The optimizer's settings. Each follows the number of sentences unless it is set.
+/// The optimizer's settings. Each follows the method and the number of sentences unless it is set.
+/// For a method that takes a support set, they apply to its training on sources.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hyperparameters {
     /// Passes over the sentences.
@@ -73,7 +61,7 @@ pub struct TrainOptions {
     pub from: Start,
     /// How to find values. A model in `from` brings its own.
     pub method: Option<Method>,
-    /// A hub id or a folder of a BART or GPT-2 checkpoint; BART-base by default. A model in `from` brings its own.
+    /// A hub id or a folder of a checkpoint, in place of the method's own. A model in `from` brings its own.
     pub base: Option<String>,
     /// The same data and seed give the same model.
     pub seed: u64,
@@ -83,6 +71,18 @@ pub struct TrainOptions {
     pub prompts: Option<String>,
     /// Raw sentences from the same domain to learn from as well.
     pub unlabelled: Vec<String>,
+    /// Labelled data from other domains or tasks.
+    pub sources: Vec<Corpus>,
+    /// How many of their sentences to draw, for a method that learns from them first.
+    pub source_sentences: Option<usize>,
+    /// The slot of the examples that each slot of the sources stands for, where a method shares its outputs.
+    pub label_map: BTreeMap<String, String>,
+    /// Labelled sentences for early stopping.
+    pub dev: Vec<Example>,
+    /// A GloVe or word2vec text file, for the recurrent taggers.
+    pub embeddings: Option<PathBuf>,
+    /// Changes to the method's [settings](Method::settings), by name.
+    pub settings: BTreeMap<String, String>,
     /// Preferred spellings, which the model adds to matching values.
     pub synonyms: Synonyms,
     /// The optimizer's settings.
@@ -91,35 +91,6 @@ pub struct TrainOptions {
     pub precision: Precision,
     /// Hears of progress, and can stop the run.
     pub observer: Observer,
-}
-
-impl Method {
-    /// The longest n-gram of the template method, unless another is given.
-    pub const DEFAULT_MAX_SPAN: usize = 8;
-
-    /// `inverse` or `template`.
-    pub fn parse(name: &str) -> Result<Self> {
-        match name {
-            "inverse" => Ok(Self::Inverse),
-            "template" => Ok(Self::Template { max_span: Self::DEFAULT_MAX_SPAN }),
-            _ => Err(Error::BadOption(format!("there is no method `{name}`; use inverse or template"))),
-        }
-    }
-
-    pub(crate) fn design(self) -> Design {
-        let method = match self {
-            Self::Inverse => slotwise_seq2seq::Method::Inverse { rounds: 2, gate: 0.9, floor: 0.95 },
-            Self::Template { max_span } => slotwise_seq2seq::Method::Template { max_span },
-        };
-        Design {
-            method,
-            decoder_layers: None,
-            templates: Templates::default(),
-            fold_case: true,
-            window: 0,
-            calibration: Calibration::NONE,
-        }
-    }
 }
 
 impl Start {
@@ -137,90 +108,75 @@ impl Start {
 impl TrainOptions {
     /// The model that training adds to.
     pub fn origin(&self) -> Result<Model> {
-        let base = BaseId::parse(self.base.as_deref().unwrap_or(DEFAULT_BASE)).resolved()?;
+        let wanted = self.base.as_deref().map(|name| BaseId::parse(name).resolved()).transpose()?;
         let method = self.method.unwrap_or_default();
+        let suits_bundled =
+            method == Method::Inverse && wanted.as_ref().is_none_or(|base| identity(base) == DEFAULT_BASE);
         let mut model = match &self.from {
-            Start::Auto if method == Method::Inverse && identity(&base) == DEFAULT_BASE => {
-                Shape::Accurate.bundled()
-            }
+            Start::Auto if suits_bundled => Shape::Accurate.bundled(),
             Start::Accurate => Shape::Accurate.bundled(),
             Start::Fast => Shape::Fast.bundled(),
-            Start::Auto | Start::None => Model::untrained(base.clone(), method.design()),
+            Start::Auto | Start::None => Model::untrained(method, wanted.clone()),
             Start::Model(model) => Model::clone(model),
         };
-        let manifest = &mut model.manifest;
-        if self.base.is_some() && identity(&base) != identity(&manifest.base) {
-            let (own, wanted) = (manifest.base.name(), base.name());
+        let own = model.method();
+        if self.method.is_some_and(|method| method != own) {
             return Err(Error::BadOption(format!(
-                "the start runs on `{own}`, not `{wanted}`; train from none instead"
+                "the start uses another method, `{}`; train from none instead",
+                own.name()
             )));
         }
-        if self.base.is_some() && base.name() != manifest.base.name() {
-            manifest.base = base;
-        }
-        if self.method.is_some() {
-            let wanted = method.design().method;
-            if std::mem::discriminant(&wanted) != std::mem::discriminant(&manifest.design.method) {
-                return Err(Error::BadOption(
-                    "the start uses another method; train from none instead".into(),
-                ));
+        match (&mut model.manifest.base, wanted) {
+            (Some(own), Some(wanted)) if identity(own) != identity(&wanted) => {
+                let (own, wanted) = (own.name(), wanted.name());
+                return Err(Error::BadOption(format!(
+                    "the start runs on `{own}`, not `{wanted}`; train from none instead"
+                )));
             }
-            if method != Method::Inverse {
-                manifest.design.method = wanted;
-            }
+            (Some(own), Some(wanted)) if own.name() != wanted.name() => *own = wanted,
+            _ => {}
         }
-        manifest.design.templates =
-            manifest.design.templates.changed(self.prompts.as_deref().unwrap_or_default())?;
+        model.apply(&self.settings)?;
+        if let Some(changes) = self.prompts.as_deref().filter(|_| own.kind().uses.contains(&Input::Prompts)) {
+            model.change_prompts(changes)?;
+        }
         Ok(model)
+    }
+
+    /// Says which of the options that are set `method` has no use for.
+    pub(crate) fn mention_unused(&self, method: Method) {
+        for (input, is_set, name) in [
+            (Input::Sources, !self.sources.is_empty(), "source data"),
+            (Input::Unlabelled, !self.unlabelled.is_empty(), "unlabelled text"),
+            (Input::Dev, !self.dev.is_empty(), "dev sentences"),
+            (Input::Embeddings, self.embeddings.is_some(), "word vectors"),
+            (Input::LabelMap, !self.label_map.is_empty(), "a label map"),
+            (Input::Prompts, self.prompts.is_some(), "prompt templates"),
+        ] {
+            if is_set && !method.kind().uses.contains(&input) {
+                self.observer.notice(format!("`{}` has no use for {name}", method.name()));
+            }
+        }
+    }
+
+    pub(crate) fn course(&self, recipe: Recipe, storage: Storage) -> Course {
+        Course { recipe, precision: self.precision, storage, observer: self.observer.clone() }
     }
 }
 
 impl Hyperparameters {
-    /// A bare base has the whole task to learn, so it gets larger steps and less noise. One without an encoder takes
-    /// longer still: its state for a word has not seen what follows.
-    pub(crate) fn for_bare_base(self, sentences: usize, has_encoder: bool) -> Result<Self> {
-        let (passes, rate) = if has_encoder { (1, 1e-3) } else { (2, 1.2e-3) };
-        Ok(Self {
-            epochs: self.epochs.or(Some(passes * self.recipe(sentences, 0)?.epochs)),
-            rate: self.rate.or(Some(rate)),
-            dropout: self.dropout.or(Some(0.1)),
-            ..self
-        })
-    }
-
-    /// Small sets want many small steps. Large ones learn as much in fewer passes, and faster in larger steps.
-    pub(crate) fn recipe(&self, sentences: usize, seed: u64) -> Result<Recipe> {
-        const FEWEST_STEPS: usize = 48;
-        let size = (sentences as f32 / 100.0).max(1.0);
-        let batch = self.batch.unwrap_or((2 * (2.0 * size.sqrt()).round() as usize).min(32));
-        if batch == 0 || self.epochs == Some(0) {
+    /// These settings, with the `usual` ones for those that are unset.
+    pub(crate) fn or(&self, usual: Recipe) -> Result<Recipe> {
+        let (epochs, batch) = (self.epochs.unwrap_or(usual.epochs), self.batch.unwrap_or(usual.batch));
+        let (rate, dropout) = (self.rate.unwrap_or(usual.rate), self.dropout.unwrap_or(usual.dropout));
+        if epochs == 0 || batch == 0 {
             return Err(Error::BadOption("epochs and batch size must be at least 1".into()));
         }
-        let epochs = ((12.0 * size.powf(-0.32)).round() as usize)
-            .max(FEWEST_STEPS.div_ceil(sentences.div_ceil(batch)));
-        let (rate, dropout) = (
-            self.rate.unwrap_or(6e-4 * (batch as f32 / 4.0).powf(0.25)),
-            self.dropout.unwrap_or(if sentences < 1000 { 0.2 } else { 0.1 }),
-        );
         if !(rate > 0.0 && rate.is_finite() && (0.0..1.0).contains(&dropout)) {
             return Err(Error::BadOption(
                 "the learning rate must be above 0, and dropout from 0 to under 1".into(),
             ));
         }
-        Ok(Recipe { epochs: self.epochs.unwrap_or(epochs), batch, rate, dropout, seed })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn defaults_follow_the_size_of_the_data() {
-        let shapes = [1, 5, 40, 300, 8000, 50_000].map(|sentences| {
-            let Recipe { epochs, batch, .. } = Hyperparameters::default().recipe(sentences, 0).unwrap();
-            (epochs, batch)
-        });
-        assert_eq!(shapes, [(48, 4), (24, 4), (12, 4), (8, 6), (3, 32), (2, 32)]);
+        Ok(Recipe { epochs, batch, rate, dropout, seed: usual.seed })
     }
 }

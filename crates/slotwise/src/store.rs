@@ -63,6 +63,7 @@ impl Model {
             return Err(Error::NewerFormat { path: origin.join(MANIFEST), found: format_version });
         }
         let manifest: Manifest = serde_json::from_slice(&text).map_err(|e| damaged(MANIFEST, &e))?;
+        manifest.check().map_err(|e| damaged(MANIFEST, &e))?;
         let adapters = manifest.adapters.iter().map(|run| {
             if !is_adapter(&run.file) {
                 return Err(damaged(MANIFEST, &format!("{:?} is not the name of an adapter", run.file)));

@@ -1,12 +1,12 @@
 use std::sync::Mutex;
 
 use slotwise_core::{Counts, Example, Observer, Tagged};
-use slotwise_data::{Synonyms, add_canonical};
+use slotwise_data::add_canonical;
 use slotwise_eval::Report;
 use slotwise_nn::{Base, Precision};
-use slotwise_seq2seq::Method;
 
 use crate::error::check_length;
+use crate::model::Manifest;
 use crate::{Error, Model, Result};
 
 /// How to run a model. Set what you need, and take the rest from `..Default::default()`.
@@ -34,16 +34,16 @@ pub struct Explained {
 
 /// A model that is ready to tag. It is `Send + Sync`, and a text's result never depends on other texts.
 pub struct Tagger {
-    inner: slotwise_seq2seq::Tagger,
-    synonyms: Synonyms,
-    min_score: f32,
+    inner: Box<dyn slotwise_method::Tagger>,
+    manifest: Manifest,
+    options: TagOptions,
     counts: Mutex<Counts>,
 }
 
 impl Tagger {
     /// Loads the model's base, downloading it if it is not cached, and merges the adapters into it.
     pub fn new(model: &Model, options: &TagOptions) -> Result<Self> {
-        let mut manifest = model.manifest.clone();
+        let manifest = model.manifest.clone();
         if manifest.slots.is_empty() {
             return Err(Error::NoSlots);
         }
@@ -52,22 +52,26 @@ impl Tagger {
                 "rounds must be at least 1, and the lowest score from 0 to 1".into(),
             ));
         }
-        if let (Method::Inverse { rounds, .. }, Some(wanted)) = (&mut manifest.design.method, options.rounds)
-        {
-            *rounds = wanted;
-        }
-        let base = Base::open(&manifest.base, &options.observer)?;
-        let inner = slotwise_seq2seq::Tagger::load(
-            &base,
-            &model.adapters,
-            manifest.design,
-            manifest.slots,
-            options.precision,
-        )?;
+        let base = manifest.base.as_ref().map(|id| Base::open(id, &options.observer)).transpose()?;
+        let inner = (manifest.method.kind().load)(model, base.as_ref(), options)?;
+        Ok(Self { inner, manifest, options: options.clone(), counts: Mutex::default() })
+    }
+
+    /// A tagger for `model` with the same options. If only the support set is new, the two share their weights,
+    /// and this takes milliseconds.
+    pub fn reload(&self, model: &Model) -> Result<Self> {
+        let weights = |manifest: &Manifest| {
+            let files = Vec::from_iter(manifest.adapters.iter().map(|run| run.file.clone()));
+            (manifest.method, manifest.base.clone(), manifest.design.clone(), files)
+        };
+        let support = model.support().ok().filter(|_| weights(&self.manifest) == weights(&model.manifest));
+        let Some(inner) = support.and_then(|support| self.inner.with_support(&support)) else {
+            return Self::new(model, &self.options);
+        };
         Ok(Self {
-            inner,
-            synonyms: manifest.synonyms,
-            min_score: options.min_score,
+            inner: inner?,
+            manifest: model.manifest.clone(),
+            options: self.options.clone(),
             counts: Mutex::default(),
         })
     }
@@ -101,7 +105,7 @@ impl Tagger {
         Ok(Report::new(gold, &self.predict(gold)?))
     }
 
-    /// The decoder's work since this tagger was made.
+    /// The model's work since this tagger was made.
     pub fn counts(&self) -> Counts {
         *self.counts.lock().expect("nothing panics under this lock")
     }
@@ -109,7 +113,12 @@ impl Tagger {
     fn run(&self, texts: &[impl AsRef<str>], explained: bool) -> Result<Vec<(Example, Vec<Vec<String>>)>> {
         let texts = Vec::from_iter(texts.iter().map(AsRef::as_ref));
         texts.iter().try_for_each(|text| check_length(text))?;
-        let (predictions, counts) = self.inner.tag(&texts, explained)?;
+        let (predictions, counts) = slotwise_method::tag(
+            &*self.inner,
+            (&self.manifest.reading, &self.manifest.slots),
+            &texts,
+            explained,
+        )?;
         *self.counts.lock().expect("nothing panics under this lock") += counts;
         let finished = texts.into_iter().zip(predictions).map(|(text, mut prediction)| {
             // Further digits are noise.
@@ -118,9 +127,9 @@ impl Tagger {
                 .iter_mut()
                 .flat_map(|span| &mut span.score)
                 .for_each(|score| *score = (*score * 1e4).round() / 1e4);
-            prediction.spans.retain(|span| span.score >= Some(self.min_score));
+            prediction.spans.retain(|span| span.score >= Some(self.options.min_score));
             let mut example = Example { text: text.into(), spans: prediction.spans, intent: None };
-            add_canonical(&mut example, &self.synonyms);
+            add_canonical(&mut example, &self.manifest.synonyms);
             (example, prediction.rounds)
         });
         Ok(finished.collect())

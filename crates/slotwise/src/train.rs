@@ -1,71 +1,66 @@
 use std::collections::BTreeSet;
 
 use slotwise_core::Example;
-use slotwise_nn::{Base, Storage};
+use slotwise_method::{Reading, Task};
 use slotwise_prompts::name_slots;
-use slotwise_seq2seq::{Course, Task};
 
 use crate::error::check_length;
-use crate::{Error, Hyperparameters, Model, Result, TrainOptions, calibration, unlabelled};
-
-/// With more absent slots than this, each lesson asks about a random few.
-const MAX_ABSENT: usize = 12;
+use crate::methods::Adapting;
+use crate::{Error, Model, Result, Start, TrainOptions};
 
 /// Trains a model on `examples`. Those without spans teach it what is not a value.
 pub fn train(examples: &[Example], options: &TrainOptions) -> Result<Model> {
     let labels = checked_labels(examples)?;
     let mut model = options.origin()?;
-    if model.manifest.slots.is_empty() {
-        // These describe the user's text, of which a start has seen none.
-        (model.manifest.design.fold_case, model.manifest.design.window) = (true, 0);
-    }
-    let base = Base::open(&model.manifest.base, &options.observer)?;
-    let mut hyperparameters = options.hyperparameters;
-    if model.adapters.is_empty() {
-        hyperparameters =
-            hyperparameters.for_bare_base(examples.len(), slotwise_seq2seq::has_encoder(&base)?)?;
-    }
-    let mut course = options.course(&hyperparameters, examples.len())?;
-    model.manifest.design.calibration =
-        calibration::after_training(model.manifest.design.method, examples.len());
-    let examples = with_earlier_slots(examples, &labels, &model, options)?;
-
-    let all_labels: BTreeSet<&str> = model.slots().chain(labels).collect();
-    for label in options.slot_words.keys().filter(|label| !all_labels.contains(label.as_str())) {
-        options.observer.notice(format!("there are words for the slot `{label}`, but no example has it"));
-    }
+    let kind = model.method().kind();
+    let kept = BTreeSet::from_iter(model.slots().filter(|_| kind.adapting != Adapting::Support));
     let mut words = model.words();
     words.extend(options.slot_words.clone());
-    let slots = name_slots(&Vec::from_iter(all_labels), &words)?;
-    model.manifest.slots = slots.clone();
+    let slots = name_slots(&Vec::from_iter(kept.union(&labels).copied()), &words)?;
+    crate::model::Manifest { slots: slots.clone(), ..model.manifest.clone() }
+        .check()
+        .map_err(Error::BadOption)?;
+    if kind.pretrain.is_some() && !options.sources.is_empty() {
+        let from = Start::Model(Box::new(with_sources(model, options)?));
+        return train(examples, &TrainOptions { from, sources: Vec::new(), ..options.clone() });
+    }
+
+    options.mention_unused(model.method());
+    for label in options.slot_words.keys().filter(|&label| slots.iter().all(|slot| slot.label != *label)) {
+        options.observer.notice(format!("there are words for the slot `{label}`, but no example has it"));
+    }
+    let examples =
+        with_earlier_slots(examples, &Vec::from_iter(kept.difference(&labels).copied()), &model, options)?;
+    if model.manifest.slots.is_empty() {
+        // It describes the user's text, of which a start has seen none.
+        model.manifest.reading = Reading::NEW;
+    }
+    (kind.learn)(&mut model, Task { slots: slots.clone(), examples }, options)?;
+    model.manifest.slots = slots;
     for (slot, synonyms) in &options.synonyms {
         model.manifest.synonyms.entry(slot.clone()).or_default().extend(synonyms.clone());
     }
-
-    if !options.unlabelled.is_empty() {
-        let taught = unlabelled::label(&examples, options)?;
-        let broad =
-            Hyperparameters { epochs: Some(2), batch: Some(16), rate: Some(1e-3), dropout: Some(0.1) };
-        let broad = Course { storage: Storage::Int8, ..options.course(&broad, taught.len())? };
-        model.learn(&base, &[Task { slots: slots.clone(), examples: taught }], &broad)?;
-        // The labelled sentences now only correct a model that knows the domain.
-        course.recipe.epochs = course.recipe.epochs.div_ceil(2);
-        course.recipe.rate /= 2.0;
-    }
-    model.learn(&base, &[Task { slots, examples }], &course)?;
     Ok(model)
 }
 
-impl TrainOptions {
-    fn course(&self, hyperparameters: &Hyperparameters, sentences: usize) -> Result<Course> {
-        Ok(Course {
-            recipe: hyperparameters.recipe(sentences, self.seed)?,
-            max_absent: MAX_ABSENT,
-            precision: self.precision,
-            storage: Storage::F16,
-            observer: self.observer.clone(),
-        })
+/// Trains a start on `options.sources` alone: a model without slots, which knows what tagging is.
+/// Unless `options.from` says otherwise, it begins from the bare base.
+pub fn train_start(options: &TrainOptions) -> Result<Model> {
+    let from = if matches!(options.from, Start::Auto) { Start::None } else { options.from.clone() };
+    let mut start = with_sources(TrainOptions { from, ..options.clone() }.origin()?, options)?;
+    (start.manifest.slots, start.manifest.support) = Default::default();
+    Ok(start)
+}
+
+fn with_sources(mut model: Model, options: &TrainOptions) -> Result<Model> {
+    let method = model.method();
+    let no_starts = || Error::BadOption(format!("`{}` cannot learn from source data alone", method.name()));
+    let pretrain = method.kind().pretrain.ok_or_else(no_starts)?;
+    let has_weights = options.sources.iter().all(|corpus| corpus.weight > 0.0 && corpus.weight.is_finite());
+    if options.source_sentences == Some(0) || !has_weights {
+        return Err(Error::BadOption("the number of sentences and every weight must be above 0".into()));
     }
+    pretrain(&mut model, options).map(|()| model)
 }
 
 /// The labels that `examples` use, of which there must be one.
@@ -83,12 +78,11 @@ pub(crate) fn checked_labels(examples: &[Example]) -> Result<BTreeSet<&str>> {
 /// always absent, so the model labels those itself.
 fn with_earlier_slots(
     examples: &[Example],
-    labels: &BTreeSet<&str>,
+    unmentioned: &[&str],
     earlier: &Model,
     options: &TrainOptions,
 ) -> Result<Vec<Example>> {
     let mut examples = examples.to_vec();
-    let unmentioned = Vec::from_iter(earlier.slots().filter(|slot| !labels.contains(slot)));
     if unmentioned.is_empty() {
         return Ok(examples);
     }

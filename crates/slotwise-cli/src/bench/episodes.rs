@@ -4,15 +4,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use slotwise::{Counts, Episode, Example, Model, Report, Start, StartOptions, Tagger, TrainOptions};
+use slotwise::{Counts, Episode, Example, Model, Report, Start, Tagger, TrainOptions};
 
 use super::folds::Fold;
 use super::saved::{Saved, key};
 use super::summary::aligned;
 use crate::model::RunArgs;
-
-/// Sentences that a fold's start is trained on.
-const START_SENTENCES: usize = 5000;
 
 #[derive(Serialize, Deserialize)]
 struct Played {
@@ -75,7 +72,12 @@ impl Contest<'_> {
                     self.saved.or_make(&key, || self.play(episode, &options, &mut tagger))
                 });
                 let figures = figures(episodes, played.collect::<Result<_>>()?, source_seconds);
-                crate::say(format_args!("{} {set} {}: F1 {:.1}", self.system, fold.domain, 100.0 * figures[0]));
+                crate::say(format_args!(
+                    "{} {set} {}: F1 {:.1}",
+                    self.system,
+                    fold.domain,
+                    100.0 * figures[0]
+                ));
                 let (system, set, domain) = (self.system.into(), set.clone(), fold.domain.clone());
                 rows.push(Row { system, set, domain, episodes: episodes.len(), figures });
             }
@@ -83,14 +85,23 @@ impl Contest<'_> {
         Ok(by_set.into_iter().flat_map(with_mean).collect())
     }
 
-    /// The options for each episode, the key of the sources' model, and the seconds that it took.
+    /// The options for each episode, the key of what was learnt before it, and the seconds that this took.
     fn after_sources(&self, fold: &Fold) -> Result<(TrainOptions, String, f64)> {
-        let key = key((&self.options.method, &self.options.base, self.options.seed, &fold.sources));
+        let method = self.options.method.unwrap_or_default();
+        let sources = if method.uses_sources() { fold.sources.clone() } else { Vec::new() };
+        let mut options = TrainOptions { sources, ..self.options.clone() };
+        if !method.has_starts() {
+            let key = key(&options);
+            return Ok((options, key, 0.0));
+        }
+        // Runs that differ only in how they decode share a start.
+        options
+            .settings
+            .retain(|name, _| method.settings().all(|(known, _)| known.name != name || known.is_fixed));
+        let (key, began) = (key(&options), Instant::now());
         let folder = self.saved.folder(&key);
         let seconds = self.saved.or_make(&key, || {
-            let began = Instant::now();
-            let options = StartOptions { sentences: START_SENTENCES, seed: self.options.seed, ..Default::default() };
-            slotwise::train_start(&fold.sources, &options)?.save(&folder)?;
+            slotwise::train_start(&options)?.save(&folder)?;
             Ok(began.elapsed().as_secs_f64())
         })?;
         let from = Start::Model(Box::new(Model::load(folder)?));
@@ -100,10 +111,19 @@ impl Contest<'_> {
     fn play(&self, episode: &Episode, options: &TrainOptions, tagger: &mut Option<Tagger>) -> Result<Played> {
         let began = Instant::now();
         let model = slotwise::train(&episode.support, options)?;
-        let tagger = tagger.insert(self.run.tagger(&model)?);
+        let next = match tagger.take() {
+            Some(earlier) => earlier.reload(&model)?,
+            None => self.run.tagger(&model)?,
+        };
+        let tagger = tagger.insert(next);
         let (adapt_seconds, began) = (began.elapsed().as_secs_f64(), Instant::now());
         let predicted = tagger.predict(&episode.query)?;
-        Ok(Played { predicted, adapt_seconds, tag_seconds: began.elapsed().as_secs_f64(), counts: tagger.counts() })
+        Ok(Played {
+            predicted,
+            adapt_seconds,
+            tag_seconds: began.elapsed().as_secs_f64(),
+            counts: tagger.counts(),
+        })
     }
 }
 
@@ -111,7 +131,10 @@ fn figures(episodes: &[Episode], played: Vec<Played>, source_seconds: f64) -> [f
     let total = |of: fn(&Played) -> f64| played.iter().map(of).sum::<f64>();
     let gold = Vec::from_iter(episodes.iter().flat_map(|episode| episode.query.clone()));
     let predicted = Vec::from_iter(played.iter().flat_map(|played| played.predicted.clone()));
-    let each = episodes.iter().zip(&played).map(|(episode, played)| Report::new(&episode.query, &played.predicted).f1);
+    let each = episodes
+        .iter()
+        .zip(&played)
+        .map(|(episode, played)| Report::new(&episode.query, &played.predicted).f1);
     let (episodes, sentences) = (episodes.len() as f64, gold.len() as f64);
     [
         Report::new(&gold, &predicted).f1,

@@ -76,7 +76,13 @@ pub fn drawn(
         sources.remove(test);
         let sets = shots.iter().map(|&shots| {
             let draw = |index| {
-                Episode::draw(&domain, &datasets[test].examples, shots, QUERIES, seed.wrapping_add(index as u64))
+                Episode::draw(
+                    &domain,
+                    &datasets[test].examples,
+                    shots,
+                    QUERIES,
+                    seed.wrapping_add(index as u64),
+                )
             };
             (format!("{shots}-shot"), (0..limit.unwrap_or(DRAWN)).map(draw).collect())
         });

@@ -105,8 +105,11 @@ pub fn in_this_process(folder: &Path) -> Result<()> {
         has_later_rounds.then(|| score(&Tagger::new(&model, &one_round)?, &test)).transpose()?;
 
     let slots = Vec::from_iter(model.slots());
-    let mut slot_counts =
-        Vec::from_iter((0..5).map(|step| 1 + step * (slots.len() - 1) / 4).filter(|_| with_costs));
+    let mut slot_counts = Vec::from_iter(
+        (0..5)
+            .map(|step| 1 + step * (slots.len() - 1) / 4)
+            .filter(|_| with_costs && model.method().asks_by_name()),
+    );
     slot_counts.dedup();
     let by_slots = slot_counts.into_iter().map(|count| {
         cost(

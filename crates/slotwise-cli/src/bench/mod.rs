@@ -16,13 +16,12 @@ use std::str::FromStr;
 use std::time::Instant;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use slotwise::{Example, Model, TrainOptions};
+use slotwise::{Example, Method, Model, TrainOptions};
 
 use crate::data::DataArgs;
 use crate::model::RunArgs;
-use crate::train::{MethodArg, TrainArgs};
+use crate::train::TrainArgs;
 use episodes::Contest;
 use measure::{Job, Measurement};
 use saved::Saved;
@@ -89,7 +88,7 @@ pub struct Args {
 #[derive(Clone)]
 struct Contender {
     name: String,
-    method: MethodArg,
+    method: Method,
     from: Option<String>,
 }
 
@@ -99,7 +98,7 @@ impl FromStr for Contender {
     fn from_str(name: &str) -> Result<Self, String> {
         let (method, from) =
             name.split_once(':').map_or((name, None), |(method, from)| (method, Some(from.into())));
-        Ok(Self { name: name.into(), method: MethodArg::from_str(method, true)?, from })
+        Ok(Self { name: name.into(), method: Method::parse(method).map_err(|e| e.to_string())?, from })
     }
 }
 
@@ -125,7 +124,11 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(job) = &args.measure {
         return measure::in_this_process(job);
     }
-    if args.episodes.is_empty() && args.domains.is_empty() { on_a_test_set(&args) } else { on_episodes(&args) }
+    if args.episodes.is_empty() && args.domains.is_empty() {
+        on_a_test_set(&args)
+    } else {
+        on_episodes(&args)
+    }
 }
 
 fn on_episodes(args: &Args) -> Result<()> {
@@ -146,7 +149,9 @@ fn on_episodes(args: &Args) -> Result<()> {
     let (saved, mut rows) = (Saved::open(&args.output)?, Vec::new());
     for contender in args.contenders(&["inverse"]) {
         let options = args.options(&contender)?;
-        rows.extend(Contest { system: &contender.name, options, run: &args.run, saved: &saved }.rows(&folds)?);
+        rows.extend(
+            Contest { system: &contender.name, options, run: &args.run, saved: &saved }.rows(&folds)?,
+        );
     }
     args.print(&rows, episodes::table(&rows))
 }
@@ -187,7 +192,7 @@ impl Args {
     fn contenders(&self, default: &[&str]) -> Vec<Contender> {
         match self.training.method {
             _ if !self.methods.is_empty() => self.methods.clone(),
-            Some(method) => vec![Contender { name: format!("{method:?}").to_lowercase(), method, from: None }],
+            Some(method) => vec![Contender { name: method.name().into(), method, from: None }],
             None if self.model.is_empty() => default.iter().filter_map(|name| name.parse().ok()).collect(),
             None => Vec::new(),
         }
@@ -195,7 +200,7 @@ impl Args {
 
     fn options(&self, Contender { method, from, .. }: &Contender) -> Result<TrainOptions> {
         let from = from.clone().or(self.training.from.clone());
-        TrainArgs { method: Some(*method), from, ..self.training.clone() }.options(&self.run)
+        TrainArgs { method: Some(*method), from, ..self.training.clone() }.options(&self.run, &self.data)
     }
 
     fn print(&self, rows: &impl Serialize, table: String) -> Result<()> {
@@ -227,7 +232,7 @@ impl Bench<'_> {
                         .map(|span| &span.slot)
                         .collect::<BTreeSet<_>>(),
                 );
-                self.add(system, shots, &format!("{options:?} {support:?} {slots:?}"), || {
+                self.add(system, shots, &saved::key((&options, &support, &slots)), || {
                     if shots == Some(0) {
                         return Ok((options.origin()?.with_slots(&slots)?, None));
                     }
@@ -254,7 +259,8 @@ impl Bench<'_> {
         let run = self.saved.or_make(&key, || {
             let (model, training) = make()?;
             let (training_sentences, training_seconds) = training.unzip();
-            let measurement = measure::in_new_process(&model, Job::new(&self.test, &self.args.run, with_costs))?;
+            let measurement =
+                measure::in_new_process(&model, Job::new(&self.test, &self.args.run, with_costs))?;
             crate::say(format_args!("{system}: F1 {:.1}", 100.0 * measurement.scores.f1));
             Ok(Run { system: system.into(), shots, training_sentences, training_seconds, measurement })
         })?;

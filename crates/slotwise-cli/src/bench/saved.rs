@@ -27,14 +27,19 @@ impl Saved {
         self.0.join(key)
     }
 
-    pub fn or_make<T: Serialize + DeserializeOwned>(&self, key: &str, make: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn or_make<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let path = self.0.join(format!("{key}.json"));
         // A file that an interruption cut short does not parse, and is made again.
         if let Some(saved) = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
             return Ok(saved);
         }
         let made = make()?;
-        fs::write(&path, serde_json::to_vec(&made)?).with_context(|| format!("cannot write {}", path.display()))?;
+        fs::write(&path, serde_json::to_vec(&made)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(made)
     }
 }

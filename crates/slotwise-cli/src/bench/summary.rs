@@ -116,7 +116,9 @@ pub fn aligned(lines: &[Vec<String>]) -> String {
     let widths = Vec::from_iter((0..lines[0].len()).map(width));
     let text = lines.iter().map(|cells| {
         let rest = cells.iter().zip(&widths).skip(1);
-        rest.fold(format!("{:1$}", cells[0], widths[0]), |line, (cell, width)| line + &format!("  {cell:>width$}"))
+        rest.fold(format!("{:1$}", cells[0], widths[0]), |line, (cell, width)| {
+            line + &format!("  {cell:>width$}")
+        })
     });
     Vec::from_iter(text).join("\n")
 }

@@ -7,7 +7,7 @@ mod frozen;
 mod lists;
 mod matrix;
 mod quantize;
-pub(crate) mod simd;
+pub mod simd;
 pub(crate) mod standard;
 #[cfg(target_arch = "x86_64")]
 mod vnni;
@@ -16,6 +16,5 @@ pub use activation::Activation;
 pub use dropout::Dropout;
 pub use frozen::{Frozen, Precision};
 pub use lists::Lists;
-pub use matrix::Matrix;
-pub(crate) use matrix::{View, add_product};
+pub use matrix::{Matrix, View, add_product};
 pub(crate) use quantize::{Scales, quantize_weight};

@@ -2,18 +2,19 @@
 
 use rten_simd::{Isa, SimdOp};
 
-pub const LANES: usize = 16;
+pub(crate) const LANES: usize = 16;
 
 /// Runs `body` compiled for the widest vectors of this CPU. Only inlined code gains, hence the macro.
+#[macro_export]
 macro_rules! vectorized {
     ($body:expr) => {
-        $crate::kernels::simd::dispatch(
+        $crate::simd::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
-pub(crate) use vectorized;
+pub use vectorized;
 
 /// The bound makes the closure `FnOnce` itself; any other kind is called through a shim that is not inlined.
 #[inline(always)]
@@ -57,19 +58,20 @@ fn fold(
     a_rest.iter().zip(b_rest).fold(total, |total, (&a, &b)| join(total, term(a, b)))
 }
 
+/// The dot product.
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     fold(a, b, 0.0, |a, b| a * b, |a, b| a + b)
 }
 
 #[inline(always)]
-pub fn sum(x: &[f32]) -> f32 {
+pub(crate) fn sum(x: &[f32]) -> f32 {
     fold(x, x, 0.0, |x, _| x, |a, b| a + b)
 }
 
 /// The largest `term(x[i])`, or 0 if that is larger.
 #[inline(always)]
-pub fn peak(x: &[f32], term: impl Fn(f32) -> f32) -> f32 {
+pub(crate) fn peak(x: &[f32], term: impl Fn(f32) -> f32) -> f32 {
     fold(x, x, 0.0, |x, _| term(x), |a, b| if a > b { a } else { b })
 }
 

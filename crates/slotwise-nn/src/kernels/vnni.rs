@@ -14,6 +14,8 @@ use super::quantize::{Inputs, Scales};
 const PANEL: usize = 64;
 const VECTORS: usize = PANEL / 16;
 const TILE_ROWS: usize = 6;
+/// Smaller weights stay in one core's cache, and are multiplied sooner than another thread wakes.
+const SMALL_BYTES: usize = 400 << 10;
 
 /// Four consecutive inputs' weights for each of a panel's outputs.
 #[derive(Clone, Copy)]
@@ -62,7 +64,9 @@ impl Panels {
         );
         assert!(scales.steps.len() == outputs && scales.sums.len() == outputs, "shapes do not match");
         let mut y = Vec::with_capacity(rows * outputs);
-        let (output, share) = (&Output(y.as_mut_ptr()), panels.div_ceil(rayon::current_num_threads()));
+        let is_small = size_of_val(&self.steps[..]) < SMALL_BYTES;
+        let share = panels.div_ceil(if is_small { 1 } else { rayon::current_num_threads() });
+        let output = &Output(y.as_mut_ptr());
         (0..panels).into_par_iter().with_min_len(share).for_each(|panel| {
             for row in (0..rows).step_by(TILE_ROWS) {
                 let tile = match rows - row {

@@ -2,7 +2,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::Tensor;
-use rand::Rng as _;
 
 use crate::graph::record;
 use crate::kernels::{Frozen, Matrix, View, add_product};
@@ -90,8 +89,7 @@ impl Linear {
         }
         let training = loader.training_seed.map(|seed| {
             let (mut rng, bound) = (seeded(seed, name), (inputs as f32).sqrt().recip());
-            let data = (0..rank * inputs).map(|_| rng.random_range(-bound..bound)).collect();
-            let (down, up) = (Matrix { data, cols: inputs }, Matrix::zeros(rank, outputs));
+            let (down, up) = (Matrix::uniform(rank, inputs, bound, &mut rng), Matrix::zeros(rank, outputs));
             (layout.push(down_name, down), layout.push(up_name, up))
         });
         let training = training.map(|(down, up)| {

@@ -10,4 +10,4 @@ mod stack;
 
 pub use block::{BlockKind, BlockSpec};
 pub use linear::{LinearSpec, Projection};
-pub use stack::{Cache, Pass, Stack, StackSpec};
+pub use stack::{Cache, Pass, Sequence, Stack, StackSpec};

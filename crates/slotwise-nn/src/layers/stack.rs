@@ -14,6 +14,8 @@ use crate::kernels::{Dropout, Lists, Matrix};
 use crate::weights::{Layout, Loader, Table, Trainable};
 use crate::{Error, Result};
 
+const MARKERS: &str = "markers";
+
 /// The shape of a stack, and where a checkpoint keeps its weights.
 #[derive(Clone, Debug)]
 pub struct StackSpec {
@@ -29,6 +31,10 @@ pub struct StackSpec {
     pub positions: String,
     /// The row of that table for position 0.
     pub first_position: usize,
+    /// The table of BERT's two segment embeddings.
+    pub segments: Option<String>,
+    /// Tokens to add after the vocabulary. Each starts as a copy of the one listed, and is trained.
+    pub markers: Vec<u32>,
     /// Whether blocks normalize their input, as in GPT-2, or their output, as in BART.
     pub norm_first: bool,
     /// The norm outside the blocks: after them if `norm_first`, else before.
@@ -46,6 +52,8 @@ pub struct Pass {
     pub tokens: Vec<u32>,
     /// Its position. Those past the end of the table share its last row.
     pub positions: Vec<usize>,
+    /// Its segment, if the stack has segments.
+    pub segments: Vec<usize>,
     /// The rows that it attends to, counted from the first row of the cache's first pass.
     pub own: Lists,
     /// The rows of the memory that it attends to, if there is a memory.
@@ -54,6 +62,17 @@ pub struct Pass {
     pub read: Vec<usize>,
     /// Noise for training.
     pub dropout: Dropout,
+}
+
+/// An encoder's input: tokens that all attend to one another.
+#[derive(Clone, Debug, Default)]
+pub struct Sequence {
+    /// All of them, with the base's opening and closing tokens.
+    pub tokens: Vec<u32>,
+    /// How many of the last ones are in the second segment.
+    pub second: usize,
+    /// The places whose states are wanted.
+    pub read: Vec<usize>,
 }
 
 /// The keys and values of earlier passes. In training, a cache serves one pass.
@@ -68,6 +87,10 @@ pub struct Stack {
     token_scale: f32,
     positions: Table,
     first_position: usize,
+    segments: Option<Table>,
+    markers: Vec<u32>,
+    /// What saved adapters add to the markers' embeddings.
+    marker_changes: Matrix,
     body: Arc<Body>,
     trainable: Trainable,
 }
@@ -79,6 +102,8 @@ struct Body {
     norm_first: bool,
     /// The last self-attention block: past its keys, rows no longer affect one another.
     narrowing: usize,
+    /// The trainable changes to the markers' embeddings.
+    markers: Range<usize>,
 }
 
 /// A pass, with its lists cut down to the rows that are read.
@@ -86,9 +111,14 @@ struct Plan {
     pass: Pass,
     own: Lists,
     memory: Lists,
+    /// Each row that holds a marker, with that marker's number.
+    marked: Vec<(usize, usize)>,
 }
 
 impl Stack {
+    /// Rows to tag at once: enough to pay for streaming the weights, few enough to stay in the CPU's cache.
+    pub const CHUNK_ROWS: usize = 256;
+
     /// Reads the weights a tensor at a time, merges the loader's adapters and packs the result.
     pub fn load(loader: &Loader, spec: &StackSpec) -> Result<Self> {
         if spec.width == 0 || !spec.width.is_multiple_of(spec.heads) {
@@ -104,12 +134,29 @@ impl Stack {
         let blocks: Vec<_> = loaded.into_iter().map(|(block, part)| (block, layout.append(part))).collect();
         let narrowing = blocks.iter().rposition(|(block, _)| block.attends_to_itself());
         let narrowing = narrowing.ok_or_else(|| Error::Unsupported("it has no layers".into()))?;
+        let mut marker_changes = Matrix::zeros(spec.markers.len(), spec.width);
+        let is_trained = loader.training_seed.is_some() && !spec.markers.is_empty();
+        let markers = if is_trained { layout.push(MARKERS.into(), marker_changes.clone()) } else { 0..0 };
+        for adapter in loader.adapters {
+            add_scaled(
+                &mut marker_changes.data,
+                1.0,
+                &adapter.get(MARKERS, spec.width)?.unwrap_or_default().data,
+            );
+        }
         Ok(Self {
+            segments: spec
+                .segments
+                .as_ref()
+                .map(|name| loader.checkpoint.table(name, spec.width))
+                .transpose()?,
+            markers: spec.markers.clone(),
+            marker_changes,
             tokens: loader.checkpoint.table(&spec.tokens, spec.width)?,
             token_scale: spec.token_scale,
             positions: loader.checkpoint.table(&spec.positions, spec.width)?,
             first_position: spec.first_position,
-            body: Arc::new(Body { blocks, outer_norm, norm_first: spec.norm_first, narrowing }),
+            body: Arc::new(Body { blocks, outer_norm, norm_first: spec.norm_first, narrowing, markers }),
             trainable: Trainable::new(layout)?,
         })
     }
@@ -147,15 +194,55 @@ impl Stack {
         Ok(Cache { memory: memory.cloned(), keys })
     }
 
-    /// The final states of the rows that `pass` reads.
-    pub fn forward(&self, pass: Pass, cache: &mut Cache) -> Result<Tensor> {
+    /// The wanted states of `sequences`, one after another. With `dropout` they take one pass, as training needs.
+    pub fn encode(
+        &self,
+        sequences: impl IntoIterator<Item = Sequence>,
+        dropout: Option<Dropout>,
+    ) -> Result<Tensor> {
+        let (mut chunks, mut pass, mut sequences) =
+            (Vec::new(), Pass::default(), sequences.into_iter().peekable());
+        while let Some(Sequence { tokens, second, read }) = sequences.next() {
+            let rows = pass.tokens.len()..pass.tokens.len() + tokens.len();
+            pass.tokens.extend(tokens);
+            pass.positions.extend(0..rows.len());
+            pass.segments.extend(rows.clone().map(|row| usize::from(row + second >= rows.end)));
+            pass.read.extend(read.iter().map(|place| rows.start + place));
+            rows.clone().for_each(|_| pass.own.push(rows.clone()));
+            if sequences.peek().is_none() || (dropout.is_none() && rows.end >= Self::CHUNK_ROWS) {
+                pass.dropout = dropout.unwrap_or_default();
+                chunks.push(self.forward(std::mem::take(&mut pass), &mut self.cache(None, 0)?)?);
+            }
+        }
+        Ok(Tensor::cat(&chunks, 0)?)
+    }
+
+    /// The first states of `pass`, and its markers. Each of those is replaced by the token that it is a copy of.
+    fn embed(&self, pass: &mut Pass) -> Result<(Matrix, Vec<(usize, usize)>)> {
         let last = self.positions.height().saturating_sub(1);
         let mut x =
             self.positions.rows(pass.positions.iter().map(|at| (at + self.first_position).min(last)))?;
+        let mut marked = Vec::new();
+        for (row, token) in pass.tokens.iter_mut().enumerate() {
+            let marker = (*token as usize).checked_sub(self.vocabulary());
+            if let Some(marker) = marker.filter(|&marker| marker < self.markers.len()) {
+                *token = self.markers[marker];
+                add_scaled(x.row_mut(row), 1.0, self.marker_changes.row(marker));
+                marked.push((row, marker));
+            }
+        }
         add_scaled(&mut x.data, self.token_scale, &self.embeddings(&pass.tokens)?.data);
+        if let Some(segments) = &self.segments {
+            x.add(&segments.rows(pass.segments.iter().copied())?);
+        }
+        Ok((x, marked))
+    }
 
+    /// The final states of the rows that `pass` reads.
+    pub fn forward(&self, mut pass: Pass, cache: &mut Cache) -> Result<Tensor> {
+        let (x, marked) = self.embed(&mut pass)?;
         let memory = if cache.memory.is_some() { pass.memory.select(&pass.read) } else { Lists::default() };
-        let plan = Plan { own: pass.own.select(&pass.read), memory, pass };
+        let plan = Plan { own: pass.own.select(&pass.read), memory, pass, marked };
         let (y, outer, traces) =
             self.trainable.with_values(|learnt| self.body.forward(x, &plan, cache, learnt))?;
         let Some(weights) = self.trainable.tracked() else { return Ok(y.into_tensor()?) };
@@ -191,6 +278,10 @@ impl Body {
     ) -> (Matrix, NormTrace, Vec<Trace>) {
         assert_eq!(cache.keys.len(), self.blocks.len(), "the cache is used up or another stack's");
         let (mut outer, mut traces) = (NormTrace::default(), Vec::new());
+        for &(row, marker) in plan.marked.iter().filter(|_| !learnt.is_empty()) {
+            let change = &learnt[self.markers.start + marker * x.cols..];
+            add_scaled(x.row_mut(row), 1.0, change);
+        }
         if !self.norm_first {
             outer = self.outer_norm.forward(&mut x, learnt);
         }
@@ -230,6 +321,9 @@ impl Body {
         if !self.norm_first {
             plan.pass.dropout.at(self.blocks.len()).apply(&mut gradient);
             self.outer_norm.backward(&mut gradient, &outer, learnt, &mut d_learnt);
+        }
+        for &(row, marker) in &plan.marked {
+            add_scaled(&mut d_learnt[self.markers.start + marker * gradient.cols..], 1.0, gradient.row(row));
         }
         [d_learnt, d_memory.data]
     }

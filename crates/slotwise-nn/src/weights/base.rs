@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use slotwise_core::Observer;
 
-use super::Checkpoint;
 use super::hub::{Fetch, Hub, is_offline};
-use crate::{Error, Result, Tokenizer};
+use super::{Adapter, Checkpoint, Loader};
+use crate::{Error, Precision, Result, Tokenizer};
 
 /// Names a base exactly enough to find the same weights again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,6 +154,25 @@ impl Base {
             checkpoint.add_file(&find("pytorch_model.bin")?.ok_or_else(|| missing("model.safetensors"))?)?;
         }
         Ok(Self { id: id.clone(), checkpoint, tokenizer, config: (config_path, config) })
+    }
+
+    /// Its kind of network, such as `bart`.
+    pub fn family(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Family {
+            model_type: String,
+        }
+        Ok(self.config::<Family>()?.model_type)
+    }
+
+    /// Its weights with `adapters` merged in, and with a fresh one to train if there is a seed for it.
+    pub fn loader<'a>(
+        &'a self,
+        adapters: &'a [Adapter],
+        precision: Precision,
+        training_seed: Option<u64>,
+    ) -> Loader<'a> {
+        Loader { checkpoint: &self.checkpoint, adapters, precision, training_seed }
     }
 
     /// The fields of `config.json` that `T` names.

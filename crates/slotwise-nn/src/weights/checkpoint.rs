@@ -35,7 +35,7 @@ enum Place {
 }
 
 /// A model with a task head keeps the same tensors under one of these.
-const WRAPPERS: [&str; 2] = ["model.", "transformer."];
+const WRAPPERS: [&str; 3] = ["model.", "transformer.", "bert."];
 
 impl Checkpoint {
     /// Adds the tensors of a safetensors file or a zipped PyTorch one, after checking that it is whole.
@@ -44,7 +44,11 @@ impl Checkpoint {
             if path.extension().is_some_and(|ending| ending == "bin") { pickled(path) } else { plain(path) };
         for (name, shape, place) in listed.map_err(|reason| Error::bad_file(path, reason))? {
             let bare = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper)).unwrap_or(&name);
-            self.tensors.insert(bare.to_owned(), Stored { path: path.to_owned(), shape, place });
+            // The first BERT checkpoints have TensorFlow's names for these.
+            let bare = bare
+                .replace("LayerNorm.gamma", "LayerNorm.weight")
+                .replace("LayerNorm.beta", "LayerNorm.bias");
+            self.tensors.insert(bare, Stored { path: path.to_owned(), shape, place });
         }
         self.origin = path.to_owned();
         Ok(())

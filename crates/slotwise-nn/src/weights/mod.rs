@@ -13,7 +13,7 @@ pub use base::{Base, BaseId};
 pub use checkpoint::Checkpoint;
 pub(crate) use checkpoint::Table;
 pub(crate) use trainable::Layout;
-pub use trainable::Trainable;
+pub use trainable::{Parameter, Trainable};
 
 use crate::Precision;
 

@@ -3,6 +3,8 @@ use std::sync::Arc;
 
 use candle_core::{CpuStorage, Device, InplaceOp1, Tensor, Var};
 
+use super::Adapter;
+use crate::Result;
 use crate::graph::with_values;
 use crate::kernels::Matrix;
 
@@ -37,12 +39,52 @@ impl Layout {
 pub struct Trainable {
     var: Var,
     entries: Arc<[Entry]>,
+    /// What the learning rate is multiplied by for these weights.
+    pub(crate) pace: f32,
+}
+
+/// A matrix that is trained whole, not through an adapter. Clones share it.
+#[derive(Clone)]
+pub struct Parameter {
+    trainable: Trainable,
+    tensor: Tensor,
+}
+
+impl Parameter {
+    /// `initial`, with its first rows replaced by those that the last of `adapters` to hold `name` has.
+    pub fn load(adapters: &[Adapter], name: &str, mut initial: Matrix, training: bool) -> Result<Self> {
+        let saved = adapters.iter().rev().find_map(|adapter| adapter.get(name, initial.cols).transpose());
+        if let Some(saved) = saved.transpose()? {
+            initial.data.iter_mut().zip(saved.data).for_each(|(value, saved)| *value = saved);
+        }
+        let entries = Arc::new([Entry { name: name.into(), len: initial.data.len(), cols: initial.cols }]);
+        let shape = (initial.height(), initial.cols);
+        let var = Var::from_vec(initial.data, shape, &Device::Cpu)?;
+        let tensor = if training { var.as_tensor().clone() } else { var.as_detached_tensor() };
+        Ok(Self { trainable: Trainable { var, entries, pace: 1.0 }, tensor })
+    }
+
+    /// Makes it learn `pace` times as fast as other weights.
+    pub fn with_pace(mut self, pace: f32) -> Self {
+        self.trainable.pace = pace;
+        self
+    }
+
+    /// Its present values, as part of the graph if it was loaded for training.
+    pub fn tensor(&self) -> &Tensor {
+        &self.tensor
+    }
+
+    /// It as the optimizer sees it.
+    pub fn trainable(&self) -> &Trainable {
+        &self.trainable
+    }
 }
 
 impl Trainable {
     pub(crate) fn new(Layout { values, entries }: Layout) -> candle_core::Result<Self> {
         let len = values.len();
-        Ok(Self { var: Var::from_vec(values, len, &Device::Cpu)?, entries: entries.into() })
+        Ok(Self { var: Var::from_vec(values, len, &Device::Cpu)?, entries: entries.into(), pace: 1.0 })
     }
 
     /// The variable, unless the module has nothing to train.

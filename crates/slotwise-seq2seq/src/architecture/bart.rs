@@ -41,6 +41,8 @@ pub fn architecture(base: &Base, decoder_layers: Option<&[usize]>) -> Result<Arc
             token_scale: if config.scale_embedding { (config.d_model as f32).sqrt() } else { 1.0 },
             positions: format!("{half}.embed_positions.weight"),
             first_position: 2,
+            segments: None,
+            markers: Vec::new(),
             norm_first: false,
             outer_norm: format!("{half}.layernorm_embedding"),
             epsilon: 1e-5,

@@ -50,6 +50,8 @@ pub fn architecture(base: &Base, decoder_layers: Option<&[usize]>) -> Result<Arc
         token_scale: 1.0,
         positions: "wpe.weight".into(),
         first_position: 0,
+        segments: None,
+        markers: Vec::new(),
         norm_first: true,
         outer_norm: "ln_f".into(),
         epsilon: config.layer_norm_epsilon,

@@ -3,7 +3,6 @@
 mod bart;
 mod gpt2;
 
-use serde::Deserialize;
 use slotwise_nn::{Base, Error, Result, StackSpec};
 
 pub struct Architecture {
@@ -22,11 +21,7 @@ pub struct Encoder<S = StackSpec> {
 
 impl Architecture {
     pub fn of(base: &Base, decoder_layers: Option<&[usize]>) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Family {
-            model_type: String,
-        }
-        match base.config::<Family>()?.model_type.as_str() {
+        match base.family()?.as_str() {
             "bart" => bart::architecture(base, decoder_layers),
             "gpt2" => gpt2::architecture(base, decoder_layers),
             other => {

@@ -2,12 +2,12 @@
 
 use rand::seq::IndexedRandom;
 use slotwise_core::UnitSpan;
-use slotwise_nn::{Loss, Rng};
+use slotwise_nn::{Loss, Rng, select};
 
 use super::pointer::{Choice, Decision, Free, Pointer};
 use super::{Cues, by_slot};
 use crate::Result;
-use crate::forest::{Forest, NodeId, select};
+use crate::forest::{Forest, NodeId};
 
 /// Absent slots that a second-round lesson asks beside the hidden one.
 const ABSENT_IN_CONTEXT: usize = 2;

@@ -30,7 +30,9 @@ impl Cues {
             [&templates.more, &templates.stop, &templates.none].map(|word| tokenizer.encode(word));
         let (more, stop, none) = (more?, stop?, none?);
         if more[0] == stop[0] || more[0] == none[0] || stop[0] == none[0] {
-            return Err(Error::ControlsAlike);
+            return Err(Error::BadInput(
+                "the templates `more`, `stop` and `none` must begin with different tokens".into(),
+            ));
         }
         let slots =
             slots.iter().map(|slot| tokenizer.encode(&templates.cue_for(slot))).collect::<Result<_, _>>()?;

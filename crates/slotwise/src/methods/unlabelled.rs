@@ -14,7 +14,7 @@ const KEPT_SHARE: f32 = 0.8;
 const PROGRESS_STEP: usize = 500;
 
 /// The sentences of `options.unlabelled` that teachers trained on `examples` agree on most, with the majority's spans.
-pub(crate) fn label(examples: &[Example], options: &TrainOptions) -> Result<Vec<Example>> {
+pub fn label(examples: &[Example], options: &TrainOptions) -> Result<Vec<Example>> {
     let mut seen: BTreeSet<&str> = examples.iter().map(|example| example.text.as_str()).collect();
     let mut texts =
         Vec::from_iter(options.unlabelled.iter().filter(|text| !text.trim().is_empty() && seen.insert(text)));

@@ -1,61 +1,56 @@
-//! Examples as tokens, and the noise that keeps a model from learning a few dozen of them by heart.
+//! From labelled examples to what a network learns from.
 
-use rand::Rng as _;
 use slotwise_core::{Example, Observer, UnitSpan, Units, without_overlaps};
-use slotwise_nn::{Rng, Tokenizer};
+use slotwise_nn::{Precision, Recipe, Result, Storage, Tokenizer};
+use slotwise_prompts::Slot;
 
 use crate::sentence::{Sentence, is_shouted};
-use crate::{Result, Task};
 
-/// Lessons in lower case make capitals a hint and not a need.
-const FOLDED_SHARE: f64 = 0.3;
-/// Lessons of two sentences teach that a slot can have several values.
-const JOINED_SHARE: f64 = 0.25;
-/// Masked tokens make the model read a value's surroundings.
-const MASKED_SHARE: f64 = 0.1;
+/// Examples that share a schema.
+#[derive(Clone)]
+pub struct Task {
+    /// The slots to learn, or to learn the absence of. Spans of any other are ignored.
+    pub slots: Vec<Slot>,
+    /// Examples that pass [`Example::check`].
+    pub examples: Vec<Example>,
+}
+
+/// How to train.
+#[derive(Clone, Debug)]
+pub struct Course {
+    /// The optimizer's settings.
+    pub recipe: Recipe,
+    /// The number type of the frozen weights.
+    pub precision: Precision,
+    /// How the result is stored.
+    pub storage: Storage,
+    /// Hears of progress, and of changes to the data.
+    pub observer: Observer,
+}
 
 /// One window of one example.
-pub struct Item {
+pub struct Item<'t> {
+    /// Its task's place in the list.
     pub task: usize,
+    /// Its words.
+    pub units: Units<'t>,
+    /// Whether its example has both capitals and small letters.
+    pub has_capitals: bool,
+    /// Its tokens.
     pub written: Sentence,
+    /// Its tokens in lower case.
     pub folded: Sentence,
+    /// Its values.
     pub spans: Vec<UnitSpan>,
 }
 
-/// The task, tokens and values of one lesson about `items[index]`.
-pub fn draw(
-    items: &[Item],
-    index: usize,
-    mask: Option<u32>,
-    rng: &mut Rng,
-) -> (usize, Sentence, Vec<UnitSpan>) {
-    let (item, is_folded) = (&items[index], rng.random_bool(FOLDED_SHARE));
-    let words = |item: &Item| if is_folded { item.folded.clone() } else { item.written.clone() };
-    let (mut sentence, mut spans) = (words(item), item.spans.clone());
-    if rng.random_bool(JOINED_SHARE) {
-        let same_task = items.partition_point(|other| other.task < item.task)
-            ..items.partition_point(|other| other.task <= item.task);
-        let (next, shift) = (&items[rng.random_range(same_task)], sentence.len());
-        spans.extend(
-            next.spans
-                .iter()
-                .map(|span| UnitSpan { units: span.units.start + shift..span.units.end + shift, ..*span }),
-        );
-        sentence.append(&words(next));
-    }
-    if let Some(mask) = mask {
-        sentence.tokens.iter_mut().filter(|_| rng.random_bool(MASKED_SHARE)).for_each(|token| *token = mask);
-    }
-    (item.task, sentence, spans)
-}
-
 /// The windows of every task's examples, in the tasks' order.
-pub fn items(
-    tokenizer: &Tokenizer,
-    tasks: &[Task],
+pub fn items<'t>(
+    tokenizer: Option<&Tokenizer>,
+    tasks: &'t [Task],
     max_tokens: usize,
     observer: &Observer,
-) -> Result<Vec<Item>> {
+) -> Result<Vec<Item<'t>>> {
     let (mut items, mut adjusted, mut collided) = (Vec::new(), 0, 0);
     for (task, Task { slots, examples }) in tasks.iter().enumerate() {
         for Example { text, spans, .. } in examples {
@@ -69,13 +64,13 @@ pub fn items(
                     score: 1.0,
                 })
             }));
-            let aligned = without_overlaps(aligned);
-            collided += spans.len() - aligned.len();
+            let (known, aligned) = (aligned.len(), without_overlaps(aligned));
+            collided += known - aligned.len();
 
-            let (written, folded) = (
-                Sentence::new(tokenizer, &units, is_shouted(text))?,
-                Sentence::new(tokenizer, &units, true)?,
-            );
+            let has_capitals = !is_shouted(text) && text.chars().any(char::is_uppercase);
+            let folded = Sentence::new(tokenizer, &units, true)?;
+            let written =
+                if has_capitals { Sentence::new(tokenizer, &units, false)? } else { folded.clone() };
             for window in written.windows(&units, max_tokens) {
                 let (first, end) = (window.units.start, window.units.end);
                 let inside = aligned[aligned.partition_point(|span| span.units.end <= first)..].iter();
@@ -85,6 +80,8 @@ pub fn items(
                 });
                 items.push(Item {
                     task,
+                    units: units.part(first..end),
+                    has_capitals,
                     written: written.part(first..end),
                     folded: folded.part(first..end),
                     spans: clipped.collect(),
