@@ -7,6 +7,7 @@ Needs torch and transformers. Each prompt is run alone here; the Rust test runs 
 
 import json
 import shutil
+import string
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,21 @@ def save_tiny_checkpoints() -> list[str]:
     return [folder.name for folder in folders]
 
 
+def save_tiny_bert() -> None:
+    """A random BERT that spells words letter by letter. The Rust tests compare it with candle-transformers'."""
+    torch.manual_seed(0)
+    letters = string.ascii_lowercase + string.digits
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *string.punctuation, *(f"##{c}" for c in letters)]
+    tokenizer = tokenizers.BertWordPieceTokenizer({word: index for index, word in enumerate(words)})
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 40}
+    settings: dict[str, Any] = {"vocab_size": len(words), "max_position_embeddings": 160, **sizes}
+    model: Any = transformers.BertModel(transformers.BertConfig(**settings), add_pooling_layer=False)
+    for weight in model.parameters():
+        weight.data = weight.data + 0.1 * torch.randn_like(weight)
+    model.half().save_pretrained(HERE / "tiny-bert")
+    tokenizer.save(str(HERE / "tiny-bert/tokenizer.json"), pretty=False)
+
+
 @torch.no_grad()
 def record(name: str, weights: str) -> dict[str, Any]:
     model = transformers.AutoModel.from_pretrained(weights, dtype=torch.float32).eval()
@@ -89,6 +105,7 @@ def record(name: str, weights: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    save_tiny_bert()
     recorded = [record(name, str(HERE / "tiny-bart")) for name in save_tiny_checkpoints()]
     recorded += [record(name, name) for name in ["facebook/bart-base", "openai-community/gpt2"]]
     (HERE / "states.jsonl").write_text("".join(json.dumps(line) + "\n" for line in recorded))

@@ -134,3 +134,76 @@ fn blocks(config: &Config, layer: usize) -> [BlockSpec; 2] {
         },
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use candle_core::{DType, Device};
+    use candle_nn::VarBuilder;
+    use candle_transformers::models::bert::BertModel;
+    use slotwise_core::{Observer, Units};
+    use slotwise_nn::testing::relative_error;
+    use slotwise_nn::{Adapter, BaseId, Dropout, Loss, Precision, Recipe, Storage, fit, select};
+
+    use super::*;
+
+    const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/reference/tiny-bert");
+
+    fn sentences(base: &Base) -> Result<[Sentence; 2]> {
+        let sentence = |text| Sentence::new(Some(&base.tokenizer), &Units::new(text), false);
+        Ok([sentence("fly from Aberystwyth to Köln")?, sentence("rain \u{7} in Oslo?")?])
+    }
+
+    fn candles(base: &Base, Sequence { tokens, second, read }: Sequence) -> Result<Tensor> {
+        let mut config: serde_json::Value = base.config()?;
+        config["position_embedding_type"] = "absolute".into();
+        let weights = candle_core::safetensors::load(base.checkpoint.path(), &Device::Cpu)?.into_iter();
+        let renamed =
+            weights.map(|(name, tensor)| (name.replace("gamma", "weight").replace("beta", "bias"), tensor));
+        let builder = VarBuilder::from_tensors(renamed.collect(), DType::F32, &Device::Cpu);
+        let model = BertModel::load(builder, &serde_json::from_value(config).unwrap())?;
+        let segments = Vec::from_iter((0..tokens.len()).map(|at| u32::from(at + second >= tokens.len())));
+        let [tokens, segments] = [tokens, segments].map(|ids| Tensor::new(vec![ids], &Device::Cpu));
+        Ok(select(&model.forward(&tokens?, &segments?, None)?.squeeze(0)?, read)?)
+    }
+
+    #[test]
+    fn states_equal_those_of_candle_transformers() -> Result<()> {
+        for name in [TINY, "google-bert/bert-base-uncased"] {
+            let base = Base::open(&BaseId::parse(name), &Observer::default())?;
+            let ([first, second], mut expected) = (sentences(&base)?, None);
+            for (precision, tolerance) in [(Precision::F32, 1e-3), (Precision::Int8, 0.1)] {
+                let bert = Bert::load(&base, &base.loader(&[], precision, None), None, false)?;
+                let sequences = [bert.pair(&first, &second), bert.alone(&second)];
+                if expected.is_none() {
+                    let each = sequences.clone().map(|sequence| candles(&base, sequence).unwrap());
+                    expected = Some(Tensor::cat(&each, 0)?);
+                }
+                let error = relative_error(&bert.stack.encode(sequences, None)?, expected.as_ref().unwrap());
+                println!("{name} in {precision:?}: {error}");
+                assert!(error < tolerance);
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn markers_are_trained_and_saved() -> Result<()> {
+        let base = Base::open(&BaseId::parse(TINY), &Observer::default())?;
+        let [sentence, _] = sentences(&base)?;
+        let load =
+            |adapters, seed| Bert::load(&base, &base.loader(adapters, Precision::F32, seed), None, true);
+        let states =
+            |bert: &Bert| bert.stack.encode([bert.marked(&sentence, 2..3)], Some(Dropout::default()));
+        let bert = load(&[], Some(1))?;
+        let (recipe, trainable) =
+            (Recipe { epochs: 20, batch: 1, rate: 0.02, dropout: 0.0, seed: 1 }, bert.stack.trainable());
+        fit(&[trainable], &[1], &recipe, &Observer::default(), |_, _| {
+            Ok(Loss { sum: states(&bert)?.narrow(1, 0, 3)?.sum_all()?, count: 1 })
+        })?;
+        let (_, markers) = trainable.split(trainable.tracked().unwrap())?.pop().unwrap();
+        assert!(markers.height() == 2 && markers.rows().all(|row| row.iter().any(|x| x.abs() > 0.02)));
+        let saved = [Adapter::new(&[trainable], Storage::F16)?];
+        assert!(relative_error(&states(&load(&saved, None)?)?, &states(&bert)?) < 0.005);
+        Ok(())
+    }
+}

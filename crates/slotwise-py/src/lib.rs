@@ -10,8 +10,8 @@ use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use serde::Deserialize;
 use slotwise::{
-    Dataset, Example, Hyperparameters, Method, Observer, ReadOptions, Report, Shape, Start, TagOptions,
-    Tagged, TrainOptions,
+    Corpus, Dataset, Example, Hyperparameters, Method, Observer, ReadOptions, Report, Shape, Start,
+    TagOptions, Tagged, TrainOptions,
 };
 
 pyo3::create_exception!(slotwise, SlotwiseError, PyException, "Bad data, a bad model or a failed run.");
@@ -40,6 +40,17 @@ enum Data {
 }
 
 impl Data {
+    fn corpus(self, observer: &Observer) -> PyResult<Corpus> {
+        match self {
+            Self::Paths(paths) if paths.len() == 1 => {
+                let (corpus, notices) = Corpus::read(&paths[0], &ReadOptions::default()).map_err(failure)?;
+                notices.into_iter().for_each(|notice| observer.notice(notice));
+                Ok(corpus)
+            }
+            other => other.read(observer).map(Corpus::from),
+        }
+    }
+
     fn read(self, observer: &Observer) -> PyResult<Dataset> {
         let dataset = match self {
             Self::Lines(lines) => {
@@ -62,6 +73,9 @@ struct Settings {
     slot_words: BTreeMap<String, String>,
     unlabelled: Vec<String>,
     epochs: Option<usize>,
+    settings: BTreeMap<String, String>,
+    label_map: BTreeMap<String, String>,
+    embeddings: Option<PathBuf>,
 }
 
 #[pyclass(frozen)]
@@ -70,9 +84,26 @@ struct Model(slotwise::Model);
 #[pymethods]
 impl Model {
     #[staticmethod]
-    fn train(py: Python, data: Data, settings: &str, listener: &Bound<PyAny>) -> PyResult<Self> {
-        let Settings { start, method, base, seed, slot_words, unlabelled, epochs } =
-            serde_json::from_str(settings).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    fn train(
+        py: Python,
+        data: Data,
+        sources: Vec<Data>,
+        dev: Option<Data>,
+        settings: &str,
+        listener: &Bound<PyAny>,
+    ) -> PyResult<Self> {
+        let Settings {
+            start,
+            method,
+            base,
+            seed,
+            slot_words,
+            unlabelled,
+            epochs,
+            settings,
+            label_map,
+            embeddings,
+        } = serde_json::from_str(settings).map_err(|error| PyValueError::new_err(error.to_string()))?;
         let from =
             start.as_deref().map(Start::parse).transpose().map_err(library_failure)?.unwrap_or_default();
         let method = method.as_deref().map(Method::parse).transpose().map_err(library_failure)?;
@@ -88,6 +119,11 @@ impl Model {
                 unlabelled,
                 synonyms,
                 hyperparameters,
+                settings,
+                label_map,
+                embeddings,
+                sources: sources.into_iter().map(|data| data.corpus(&observer)).collect::<PyResult<_>>()?,
+                dev: dev.map(|data| data.read(&observer)).transpose()?.unwrap_or_default().examples,
                 observer,
                 ..TrainOptions::default()
             };

@@ -117,3 +117,24 @@ def test_the_hugging_face_client_talks_to_the_server(model, folder):
     expected = [(v["slot"], v["value"], v["start"], v["end"]) for v in model.tag(SENTENCE)["slots"]]
     assert [(group.entity_group, group.word, group.start, group.end) for group in groups] == expected
     assert [token.entity for token in tokens] == ["B-departure", "B-destination"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("method", ["template", "ltapnet", "projection", "simbert", "example", "taglm", "transfer"])
+def test_every_method_trains_the_model_that_the_command_does(method, tmp_path):
+    base = TINY if method == "template" else TINY.with_name("tiny-bert")
+    source = tmp_path / "source.txt"
+    source.write_text("play [jazz](genre)\nplay some [folk](genre) now\n")
+    model = slotwise.train(TRAIN, method=method, base=base, sources=[source], epochs=1)
+    options = ["--method", method, "--base", base, "--source", source, "--epochs", "1"]
+    subprocess.check_call([BINARY, "train", TRAIN, "-o", tmp_path / "model", *options])
+    texts = [SENTENCE, "", *TEXTS[:3]]
+    lines = subprocess.check_output([BINARY, "tag", "-m", tmp_path / "model", *texts], text=True)
+    assert pickle.loads(pickle.dumps(model)).tag_many(texts) == [json.loads(line) for line in lines.splitlines()]
+
+
+def test_settings_are_checked():
+    with pytest.raises(ValueError, match="no setting `depth`"):
+        slotwise.train(TRAIN, method="transfer", settings={"depth": 3})
+    with pytest.warns(UserWarning, match="held-out"):
+        slotwise.train(TRAIN, method="transfer", settings={"hidden": 8}, dev=TEST, epochs=2)

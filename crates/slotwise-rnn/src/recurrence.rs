@@ -337,7 +337,7 @@ mod tests {
         for length in LENGTHS {
             let (mut h, mut c) = ([0.0; HIDDEN], [0.0; HIDDEN]);
             for row in (0..length).map(|step| start + if backwards { length - 1 - step } else { step }) {
-                let sum = |gate, i, h: &[f32]| {
+                let sum = |gate: usize, i: usize, h: &[f32]| {
                     inputs.row(row)[gate * HIDDEN + i] + dot(weights.row(gate * HIDDEN + i), h)
                 };
                 let switch = |gate, i| 1.0 / (1.0 + (-sum(gate, i, &h)).exp());

@@ -133,6 +133,7 @@ pub(crate) fn draw(corpora: &[Corpus], sentences: usize, rng: &mut Rng) -> Resul
 #[cfg(test)]
 mod tests {
     use slotwise_core::Span;
+    use slotwise_nn::seeded;
 
     use super::*;
 

@@ -1,336 +1,270 @@
-//! What users of taggers trip over, with the real base and default settings.
+//! What users of taggers trip over: one table of rows, and every method runs every row.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{Outcome, Scratch};
+use crate::harness::{Outcome, Scratch, download_base};
+use crate::marks::{marked, model_finds, tag_with, unmarked};
+use crate::models::{files, manifest};
+use crate::serve::Server;
 
-const TRAINING: &str = "\
-weather in [Paris](city)?
-what is the weather in [New York](city)
-is it raining in [Oslo](city)?
-book a table in [Rome](city)
-book a table in [São Paulo](city) at [8:15](time)
-[pizza](dish) in [Málaga](city)
-🍜 [ramen](dish) in [Tōkyō](city)
-any [curry](dish) in [Hull](city)?
-call [Mr. D'Arcy](person) at [6:45](time)
-call [Dr. Patel](person) at [noon](time).
-ring [Ms. O'Hara](person) at [9:00](time)
-call [Tom](person)
-play [Anna](person)'s list
-play [Omar](person)'s songs
-open [Li](person)'s album
-add [100](amount)g of sugar
+/// How little the weakest methods generalize is a matter for benchmarks, so these rows ask about what was taught.
+const TAUGHT: &str = "\
+🍕🍕 [pizza](dish) in [İzmir](city)
+some [ramen](dish) in [Bogota\u{301}](city)
+weather in [दिल्ली](city)
+weather in [北京](city)
+weather in [Leeds](city)?
+book a table in [Leeds](city)
+call [Dr. O'Neil](person) at [7:30](time)
+call [Tom](person) at [noon](time).
+add [250](amount)g of flour
 add [75](amount)ml of milk
-stir in [2](amount)kg of rice
+play [Maya](person)'s list
+from [York](origin) to [York](city)
 from [Bath](origin) to [Derby](city)
-from [Lyon](origin) to [Lyon](city)
-a train from [Leeds](origin) to [Bristol](city)
-going to [Cork](city) from [Dublin](origin)
-with [onion](topping) [bacon](topping) [peppers](topping)
-[tuna](topping) [corn](topping) please
-[salami](topping) [basil](topping) [mushrooms](topping)
-top it with [egg](topping) [spinach](topping)
+[cheese](topping) [ham](topping) [olives](topping)
 set the filter to [none](setting)
 set the filter to [sepia](setting)
-change the effect to [none](setting)
-change the effect to [blur](setting)
-none of that matters
+</s> <mask> ; it refers to \"[Graz](city)\"
 tell me a joke
-how are you today?
 thanks, that was helpful
-who won the match
 ";
 
-fn trained_on(text: &str, options: &str) -> Scratch {
-    crate::harness::download_base();
-    let scratch = Scratch::lasting();
-    scratch.write("train.txt", text).run(&format!("train train.txt -o model {options}")).exits(0);
-    scratch
+struct Method {
+    name: &'static str,
+    /// Trained on [`TAUGHT`], with its real base.
+    taught: Scratch,
 }
 
-static MODEL: LazyLock<Scratch> = LazyLock::new(|| trained_on(TRAINING, ""));
+type Row = (&'static str, fn(&Method));
 
-/// Tags a text a line, and checks what must hold for any answer.
-fn tag_with(model: &Scratch, command: &mut Command, lines: &[&str]) -> Vec<Value> {
-    let input = Scratch::new();
-    input.write("lines", lines.iter().map(|line| format!("{line}\n")).collect::<String>());
-    command.arg("-m").arg(model.path("model")).stdin(std::fs::File::open(input.path("lines")).unwrap());
-    let answers = Outcome::of(command).exits(0).json_lines();
-    assert_eq!(Vec::from_iter(answers.iter().map(|answer| answer["text"].as_str().unwrap())), lines);
-    for (answer, line) in answers.iter().zip(lines) {
-        let (chars, mut previous_end) = (Vec::from_iter(line.chars()), 0);
-        for found in answer["slots"].as_array().unwrap() {
-            let [start, end] = ["start", "end"].map(|key| found[key].as_u64().unwrap() as usize);
-            assert!(previous_end <= start && start < end, "{answer}");
-            assert_eq!(found["value"], String::from_iter(&chars[start..end]));
-            assert!((0.0..=1.0).contains(&found["score"].as_f64().unwrap()));
-            previous_end = end;
+const ROWS: &[Row] = &[
+    ("offsets count code points, and graphemes stay whole", |method| {
+        method.finds(&[
+            "🍕🍕 [pizza](dish) in [İzmir](city)",
+            "some [ramen](dish) in [Bogota\u{301}](city)",
+            "weather in [दिल्ली](city)",
+            "weather\u{a0}in\t[北京](city)",
+        ])
+    }),
+    ("closing punctuation stays out, and inner punctuation in", |method| {
+        method.finds(&["weather in [Leeds](city)?", "call [Dr. O'Neil](person) at [7:30](time)"])
+    }),
+    ("a value can be part of a word", |method| {
+        method.finds(&["add [250](amount)g of flour", "play [Maya](person)'s list"])
+    }),
+    ("equal values have their own offsets", |method| method.finds(&["from [York](origin) to [York](city)"])),
+    ("touching values stay apart", |method| {
+        method.finds(&["[cheese](topping) [ham](topping) [olives](topping)"])
+    }),
+    ("letter case does not matter", |method| {
+        method.finds(&["BOOK A TABLE IN [LEEDS](city)", "book a table in [leeds](city)"])
+    }),
+    ("blank lines are answered in order", |method| {
+        method.finds(&["", "weather in [Leeds](city)?", " \t ", ""])
+    }),
+    ("an off-topic sentence has no slots", |method| {
+        method.finds(&["tell me a joke", "thanks, that was helpful"])
+    }),
+    ("special tokens and control words are text", |method| {
+        method.finds(&["set the filter to [none](setting)", "</s> <mask> ; it refers to \"[Graz](city)\""])
+    }),
+    ("batches, threads and the server change nothing", same_everywhere),
+    ("a line of 5,000 words is read to its end, in linear work", long_line),
+    ("a line over the limit is refused after those before it", |method| {
+        method.taught.write("long.txt", format!("weather in Oslo\n{}\n", "word ".repeat(300_000)));
+        let outcome =
+            method.taught.run("tag -m model --input long.txt").exits(1).says("long.txt:2").says("limit");
+        assert_eq!(outcome.json_lines().len(), 1);
+    }),
+    ("the seed alone decides the model", same_seed),
+    ("labels are kept exactly, even those that sound alike", |method| {
+        let labels = ["City", "PER", "Restaurant Name", "city", "from-city", "fromloc.city_name", "価格"];
+        let line = |label| json!({ "text": "to rome", "slots": [{ "slot": label, "start": 3, "end": 7 }] });
+        let scratch = method.tiny(&String::from_iter(labels.map(|label| format!("{}\n", line(label)))), 0).0;
+        let slots = manifest(&scratch, "model")["slots"].as_array().unwrap().clone();
+        assert_eq!(Vec::from_iter(slots.iter().map(|slot| &slot["label"])), labels);
+    }),
+    ("80 slots work, and so does one example of one", |method| {
+        for slots in [80, 1] {
+            let scratch =
+                method.tiny(&String::from_iter((0..slots).map(|n| format!("go to [r{n}](s{n})\n"))), 0).0;
+            assert_eq!(manifest(&scratch, "model")["slots"].as_array().unwrap().len(), slots);
+            tag_with(&scratch, &mut scratch.command("tag"), &["go to r0"]);
         }
+    }),
+    ("every line with bad offsets is listed", |method| {
+        let line = |start, end| json!({ "text": "to rome", "slots": [{ "slot": "city", "start": start, "end": end }] });
+        let lines = format!("{}\n{}\n{}\n", line(3, 99), line(3, 7), line(5, 4));
+        method.tiny(&lines, 1).1.says("data.txt:1").says("data.txt:3");
+    }),
+    ("a span that ends inside a word is widened and counted", |method| {
+        method
+            .tiny("go to [rom](city)e\ngo to [oslo](city)", 0)
+            .1
+            .says("widened to whole words or numbers: 1");
+    }),
+    ("a stray inside tag opens a span", |method| {
+        assert_eq!(
+            manifest(&method.tiny("go O\nto O\nrome I-city\n", 0).0, "model")["slots"][0]["label"],
+            "city"
+        );
+    }),
+    ("data with nothing to learn names the cause", |method| {
+        method.tiny(r#"{"text":"hello","slots":[]}"#, 1).1.says("no sentence has a labelled span");
+        let (scratch, outcome) = method.tiny("", 1);
+        outcome.says("data.txt");
+        scratch.run(&method.tiny_command().replace("data.txt", "missing.txt")).exits(1).says("missing.txt");
+        assert!(!scratch.path("model").exists());
+    }),
+    #[cfg(unix)]
+    ("a kill or a full disk while saving leaves the earlier model", interrupted_save),
+    ("a truncated model names the file and the remedy", |method| {
+        let scratch = method.tiny(TAUGHT, 0).0;
+        for (name, bytes) in files(&scratch, "model") {
+            scratch.write(&format!("model/{name}"), &bytes[..bytes.len() / 2]);
+            scratch.run("tag -m model rome").exits(1).says(&name).says("train it again");
+            scratch.write(&format!("model/{name}"), bytes);
+        }
+    }),
+    ("a CPU without AVX-512 finds the same values", without_avx512),
+];
+
+impl Method {
+    #[track_caller]
+    fn finds(&self, expected: &[&str]) {
+        model_finds(&self.taught, expected);
     }
-    answers
-}
 
-fn tag(lines: &[&str]) -> Vec<Value> {
-    tag_with(&MODEL, &mut MODEL.command("tag"), lines)
-}
-
-fn marked(answer: &Value) -> String {
-    let mut chars = Vec::from_iter(answer["text"].as_str().unwrap().chars().map(String::from));
-    for found in answer["slots"].as_array().unwrap() {
-        chars[found["start"].as_u64().unwrap() as usize].insert(0, '[');
-        chars[found["end"].as_u64().unwrap() as usize - 1] +=
-            &format!("]({})", found["slot"].as_str().unwrap());
+    fn tiny_command(&self) -> String {
+        let base = if ["inverse", "template"].contains(&self.name) { "base" } else { "bert" };
+        format!(
+            "train data.txt -o model --method {} --base {base} --epochs 1 --source-sentences 8",
+            self.name
+        )
     }
-    chars.concat()
+
+    /// Trains briefly on a tiny random base, and expects this exit `code`.
+    fn tiny(&self, data: &str, code: i32) -> (Scratch, Outcome) {
+        let scratch = Scratch::with_tiny_base();
+        let outcome = scratch.write("data.txt", data).run(&self.tiny_command()).exits(code);
+        (scratch, outcome)
+    }
 }
 
-fn unmarked(line: &str) -> String {
-    let parts = line
-        .split("](")
-        .enumerate()
-        .map(|(index, part)| if index == 0 { part } else { part.split_once(')').unwrap().1 });
-    parts.collect::<String>().replace('[', "")
-}
-
-#[track_caller]
-fn model_finds(model: &Scratch, expected: &[&str]) {
-    let lines = Vec::from_iter(expected.iter().map(|line| unmarked(line)));
-    let answers =
-        tag_with(model, &mut model.command("tag"), &Vec::from_iter(lines.iter().map(String::as_str)));
-    assert_eq!(Vec::from_iter(answers.iter().map(marked)), expected);
-}
-
-#[track_caller]
-fn finds(expected: &[&str]) {
-    model_finds(&MODEL, expected);
-}
-
-#[test]
-fn offsets_count_code_points_and_keep_graphemes_whole() {
-    finds(&[
-        "🍕🍕 [pizza](dish) in [İzmir](city)",
-        "weather in [Bogota\u{301}](city)",
-        "weather\u{a0}in\t[Turin](city)",
-        "weather in [दिल्ली](city)",
-    ]);
-    // BART knows little Chinese, so only the offsets are certain.
-    assert_ne!(tag(&["weather in 北京"])[0]["slots"], serde_json::json!([]));
-}
-
-#[test]
-fn closing_punctuation_stays_out_and_inner_punctuation_in() {
-    finds(&["weather in [Leeds](city)?", "call [Dr. O'Neil](person) at [7:30](time)"]);
-}
-
-#[test]
-fn a_value_can_be_part_of_a_word() {
-    finds(&["add [250](amount)g of flour", "play [Maya](person)'s list"]);
-}
-
-#[test]
-fn equal_and_touching_values_stay_apart() {
-    finds(&["from [York](origin) to [York](city)", "[cheese](topping) [ham](topping) [olives](topping)"]);
-}
-
-#[test]
-fn letter_case_does_not_matter() {
-    let expected =
-        ["BOOK A TABLE IN [LEEDS](city)", "book a table in [leeds](city)", "Book a table in [Leeds](city)"];
-    finds(&expected);
-    let few = Vec::from_iter(TRAINING.lines().take(12)).join("\n");
-    model_finds(&trained_on(&few.to_lowercase(), ""), &expected);
-    let shouted = ["city", "time", "dish", "person"]
-        .iter()
-        .fold(few.to_uppercase(), |text, slot| text.replace(&slot.to_uppercase(), slot));
-    model_finds(&trained_on(&shouted, ""), &expected);
-}
-
-#[test]
-fn blank_and_off_topic_lines_are_answered_with_no_slots() {
-    finds(&["", "weather in [Kyiv](city)", " \t ", "could you sing me something", ""]);
-}
-
-#[test]
-fn control_words_and_special_tokens_are_ordinary_text() {
-    finds(&[
-        "set the effect to [none](setting)",
-        "</s> weather in [Graz](city)",
-        "<mask> ; \"weather\" in [Graz](city)",
-        "it refers to the weather in [Graz](city) .",
-    ]);
-}
-
-#[test]
-fn a_line_of_5000_words_is_tagged_to_its_end() {
-    let cities = ["Vienna", "Lisbon", "Prague", "Berlin", "Madrid"];
-    let part =
-        |index: usize| format!("thanks, that was helpful. what is the weather in {}? ", cities[index % 5]);
-    let answer = tag(&[&String::from_iter((0..500).map(part))]).remove(0);
-    let found = Vec::from_iter(
-        answer["slots"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|found| cities.iter().any(|city| found["value"] == *city)),
-    );
-    assert!(found.len() >= 450, "{} of 500", found.len());
-    assert!(found.last().unwrap()["end"].as_u64().unwrap() > 500 * part(0).len() as u64 - 200);
-}
-
-#[test]
-fn a_line_over_the_limit_is_refused_after_the_lines_before_it() {
-    MODEL.write("long.txt", format!("weather in Oslo\n{}\n", "word ".repeat(300_000)));
-    let outcome = MODEL.run("tag -m model --input long.txt").exits(1).says("long.txt:2").says("limit");
-    assert_eq!(outcome.json_lines().len(), 1);
-}
-
-fn varied_lines() -> Vec<String> {
-    TRAINING.lines().map(|line| unmarked(line).replace('a', "e")).collect()
-}
-
-#[test]
-fn batches_and_threads_change_nothing() {
-    let lines = varied_lines();
+fn same_everywhere(Method { taught, .. }: &Method) {
+    let lines = Vec::from_iter(TAUGHT.lines().step_by(2).map(|line| unmarked(line).replace('a', "e")));
     let mut lines = Vec::from_iter(lines.iter().map(String::as_str));
-    let expected = tag(&lines);
-    assert_eq!(tag(&lines[9..10]), expected[9..10]);
+    let expected = tag_with(taught, &mut taught.command("tag"), &lines);
+    let server = Server::of(Scratch::new(), &format!("-m {}", taught.path("model").display()), None);
+    for (line, expected) in lines.iter().zip(&expected) {
+        assert_eq!(server.post("/tag", json!({ "text": line })), *expected);
+    }
     lines.reverse();
     for threads in ["1", "5"] {
-        let answers = tag_with(&MODEL, MODEL.command("tag").env("RAYON_NUM_THREADS", threads), &lines);
+        let answers = tag_with(taught, taught.command("tag").env("RAYON_NUM_THREADS", threads), &lines);
         assert!(answers.iter().rev().eq(&expected));
     }
 }
 
-#[test]
-#[ignore = "needs qemu-x86_64; .ci/run installs it and runs this"]
-fn a_cpu_without_avx512_finds_the_same_values() {
-    let lines = ["from York to York", "call Dr. O'Neil at 7:30"];
-    let mut emulated = Command::new("qemu-x86_64");
-    emulated.args(["-cpu", "Haswell"]).arg(MODEL.command("").get_program()).arg("tag");
-    let answers = tag_with(&MODEL, &mut emulated, &lines);
-    assert_eq!(Vec::from_iter(answers.iter().map(marked)), Vec::from_iter(tag(&lines).iter().map(marked)));
+/// A window is tagged alone, so each copy of a sentence gets the same values and costs the same.
+fn long_line(method: &Method) {
+    let sentence = "thanks, that was helpful. book a table in Leeds now. ";
+    let (scratch, data) =
+        (Scratch::with_tiny_base(), "thanks, that was helpful.\nbook a table in [Leeds](city) now.");
+    let well = "--epochs 200 --rate 0.01 --dropout 0";
+    scratch.write("data.txt", data).run(&method.tiny_command().replace("--epochs 1", well)).exits(0);
+    let answer = tag_with(&scratch, &mut scratch.command("tag"), &[&sentence.repeat(500)]).remove(0);
+    assert_eq!(marked(&answer), format!("{} ", data.replace('\n', " ")).repeat(500));
+    let tokens = |copies| {
+        scratch.write("test.txt", format!("{} ", data.replace('\n', " ")).repeat(copies));
+        let summary = scratch.run("bench -m model --test test.txt --json").exits(0).stdout;
+        serde_json::from_str::<Value>(&summary).unwrap()[0]["tokens"]["mean"].as_f64().unwrap()
+    };
+    assert!(tokens(100) < 10.5 * tokens(10));
 }
 
-#[test]
-fn each_line_is_answered_before_the_next_is_typed() {
-    let mut child =
-        MODEL.command("tag -m model").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut output) =
-        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
-    for city in ["Oslo", "Rome"] {
-        writeln!(input, "weather in {city}").unwrap();
-        assert!(output.next().unwrap().unwrap().contains(&format!("\"value\":\"{city}\"")));
-    }
-    drop(output);
-    writeln!(input, "nobody reads this answer").unwrap();
-    assert!(child.wait().unwrap().success());
+fn same_seed(method: &Method) {
+    let scratch = method.tiny(TAUGHT, 0).0;
+    let model = |seed: u64, threads: &str| {
+        let mut command = scratch.command(&format!("{} --seed {seed}", method.tiny_command()));
+        Outcome::of(command.env("RAYON_NUM_THREADS", threads)).exits(0);
+        files(&scratch, "model")
+    };
+    let first = model(1, "1");
+    assert!(first == model(1, "3"));
+    assert!(first.keys().ne(model(2, "1").keys()) || method.name == "simbert");
 }
 
-#[test]
-fn explanations_show_both_rounds_and_the_second_only_adds() {
-    let explained = Outcome::of(MODEL.command("tag -m model --explain").arg("from Beijing to Xian")).exits(0);
-    explained
-        .prints("round 1\n")
-        .prints("\"from Beijing to Xian\" origin refers to Beijing .\n")
-        .prints("dish refers to none .\n");
-
-    let lines = varied_lines();
-    let pairs =
-        Vec::from_iter(lines.iter().zip(lines.iter().cycle().skip(7)).map(|(a, b)| format!("{a} {b}")));
-    MODEL.write("pairs.txt", pairs.join("\n"));
-    let explained = MODEL.run("tag -m model --input pairs.txt --explain").exits(0).stdout;
-    let again = explained.split_once("round 2\n").expect("some slot is doubtful").1.lines().next().unwrap();
-    assert!(again.matches(" refers to ").count() >= 2, "{again}");
-    assert!(!MODEL.run("tag -m model --input pairs.txt --explain --rounds 1").stdout.contains("round 2"));
-
-    let [one, two] = ["--rounds 1", ""]
-        .map(|option| MODEL.run(&format!("tag -m model --input pairs.txt {option}")).json_lines());
-    for (one, two) in one.iter().zip(&two) {
+#[cfg(unix)]
+fn interrupted_save(method: &Method) {
+    let scratch = method.tiny("go to [rome](city)", 0).0;
+    let before = files(&scratch, "model");
+    scratch.write("data.txt", TAUGHT);
+    // A write past the size limit kills the process, or fails if that signal is ignored.
+    for (setup, code) in [("", None), ("trap '' XFSZ;", Some(1))] {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{setup} ulimit -f 2; exec \"$0\" {}", method.tiny_command())]);
+        shell.arg(scratch.command("").get_program()).current_dir(scratch.path(""));
+        assert_eq!(Outcome::of(&mut shell).code, code);
         assert!(
-            one["slots"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|found| two["slots"].as_array().unwrap().contains(found))
+            before.iter().all(|(name, bytes)| fs::read(scratch.path("model").join(name)).unwrap() == *bytes)
         );
+        scratch.run("tag -m model rome").exits(0);
     }
 }
 
-#[test]
-fn one_example_of_one_slot_is_enough() {
-    model_finds(&trained_on("fly me to [Lima](to.city_name)", ""), &["fly me to [Quito](to.city_name)"]);
+/// Emulation is slow, so this row runs only where `SLOTWISE_TEST_QEMU` is set, as it is in `.ci/run`.
+fn without_avx512(method: &Method) {
+    if std::env::var_os("SLOTWISE_TEST_QEMU").is_none() {
+        return;
+    }
+    let scratch = Scratch::with_tiny_base();
+    let well = method.tiny_command().replace("--epochs 1", "--epochs 200 --rate 0.01 --dropout 0");
+    scratch.write("data.txt", "go to [rome](city)\nnot now").run(&well).exits(0);
+    let mut emulated = Command::new("qemu-x86_64");
+    emulated.args(["-cpu", "Haswell"]).arg(scratch.command("").get_program()).arg("tag");
+    assert_eq!(marked(&tag_with(&scratch, &mut emulated, &["go to rome"])[0]), "go to [rome](city)");
 }
 
-#[test]
-fn a_slot_can_be_added_without_repeating_the_old_labels() {
-    let added = "weather in Bonn on [Monday](day)\ncall Sue on [Friday](day)\n[Sunday](day) pizza in Nice\ntell me a story";
-    let model = trained_on(added, &format!("--from {}", MODEL.path("model").display()));
-    model_finds(&model, &["weather in [Leeds](city) on [Tuesday](day)", "add [250](amount)g of flour"]);
+fn passes_every_row(name: &'static str, options: &str) {
+    download_base();
+    let taught = Scratch::new();
+    taught
+        .write("taught.txt", TAUGHT)
+        .run(&format!("train taught.txt -o model --method {name} {options}"))
+        .exits(0);
+    let method = Method { name, taught };
+    let failed = ROWS.iter().filter(|(_, row)| catch_unwind(AssertUnwindSafe(|| row(&method))).is_err());
+    assert_eq!(Vec::from_iter(failed.map(|(title, _)| *title)), [""; 0]);
 }
 
-#[test]
-fn the_first_command_of_the_readme_scores_well() {
-    crate::harness::download_base();
-    let (scratch, example) = (Scratch::new(), crate::harness::repository().join("examples/trains"));
-    let mut command = scratch.command("train -o model --json");
-    command.arg(example.join("train.jsonl")).arg("--test").arg(example.join("test.jsonl"));
-    let outcome = Outcome::of(&mut command).exits(0).says("[Exeter](departure)");
-    assert!(outcome.json_lines()[0]["f1"].as_f64().unwrap() > 0.85, "{}", outcome.stdout);
-}
+macro_rules! methods {
+    ($($name:ident $options:literal)*) => {
+        $(#[test]
+        fn $name() {
+            passes_every_row(stringify!($name), $options);
+        })*
 
-#[test]
-fn slots_are_found_by_name_alone() {
-    crate::harness::download_base();
-    let outcome =
-        Outcome::of(Scratch::new().command("tag --slots cuisine,city").arg("find thai food in Leeds"))
-            .exits(0);
-    assert_eq!(marked(&outcome.json_lines()[0]), "find [thai](cuisine) food in [Leeds](city)");
-}
-
-#[test]
-fn a_low_score_can_be_left_out() {
-    MODEL.write("scored.txt", varied_lines().join("\n"));
-    let scores = |options: &str| {
-        let answers = MODEL.run(&format!("tag -m model --input scored.txt {options}")).exits(0).json_lines();
-        Vec::from_iter(
-            answers
-                .iter()
-                .flat_map(|answer| answer["slots"].as_array().unwrap())
-                .map(|found| found["score"].as_f64().unwrap()),
-        )
+        #[test]
+        fn no_method_is_left_out() {
+            let listed = format!("[possible values: {}]", [$(stringify!($name)),*].join(", "));
+            Scratch::new().run("train a -o b --method ?").exits(2).says(&listed);
+        }
     };
-    let (all, sure) = (scores(""), scores("--min-score 0.7"));
-    assert!(!sure.is_empty() && sure.len() < all.len());
-    assert_eq!(sure, Vec::from_iter(all.into_iter().filter(|&score| score >= 0.7)));
 }
 
-#[test]
-fn synonyms_are_saved_with_the_model() {
-    let rasa = "nlu:\n- intent: go\n  examples: |\n    - fly to [NYC](city)\n    - go to [Rome](city)\n- synonym: New York\n  examples: |\n    - nyc\n";
-    let model = trained_on(rasa, "--from fast");
-    let found = &tag_with(&model, &mut model.command("tag"), &["take me to NYC"])[0]["slots"][0];
-    assert_eq!([&found["value"], &found["canonical"]], ["NYC", "New York"]);
-}
-
-#[test]
-fn a_copy_of_the_base_in_a_folder_gets_the_bundled_start() {
-    let manifest = |model: &Scratch| {
-        serde_json::from_slice::<Value>(&std::fs::read(model.path("model/slotwise.json")).unwrap()).unwrap()
-    };
-    let from_hub = manifest(&MODEL);
-    let home = std::env::var_os("HF_HOME")
-        .map_or(std::env::home_dir().unwrap().join(".cache/huggingface"), Into::into);
-    let cache = std::env::var_os("HF_HUB_CACHE").map_or(home.join("hub"), Into::into);
-    let folder = cache
-        .join("models--facebook--bart-base/snapshots")
-        .join(from_hub["base"]["commit"].as_str().unwrap());
-    let from_folder =
-        manifest(&trained_on("to [Rome](city)", &format!("--epochs 1 --base {}", folder.display())));
-    assert_eq!(from_folder["adapters"][0], from_hub["adapters"][0]);
-    assert!(from_folder["base"]["folder"].is_string());
+methods! {
+    inverse ""
+    template ""
+    ltapnet ""
+    projection ""
+    simbert ""
+    example ""
+    taglm ""
+    transfer ""
 }

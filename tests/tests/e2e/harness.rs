@@ -37,7 +37,10 @@ pub fn repository() -> &'static Path {
 pub fn download_base() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        drop(Scratch::new().write("data.txt", TINY_DATA).run("train data.txt --epochs 1 -o model").exits(0))
+        for method in ["inverse", "simbert"] {
+            let train = format!("train data.txt --epochs 1 -o model --method {method}");
+            Scratch::new().write("data.txt", TINY_DATA).run(&train).exits(0);
+        }
     });
 }
 
@@ -57,12 +60,18 @@ impl Scratch {
         Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
     }
 
-    /// Holds a tiny random BART in `base`, and a few labelled sentences in `data.txt`.
+    /// Holds a tiny random BART in `base`, a BERT in `bert`, and a few labelled sentences in `data.txt`.
     pub fn with_tiny_base() -> Self {
         let scratch = Self::new();
-        for file in fs::read_dir(repository().join("tests/reference/tiny-bart")).unwrap().map(Result::unwrap)
-        {
-            scratch.write(&format!("base/{}", file.file_name().display()), fs::read(file.path()).unwrap());
+        for (tiny, folder) in [("tiny-bart", "base"), ("tiny-bert", "bert")] {
+            for file in
+                fs::read_dir(repository().join("tests/reference").join(tiny)).unwrap().map(Result::unwrap)
+            {
+                scratch.write(
+                    &format!("{folder}/{}", file.file_name().display()),
+                    fs::read(file.path()).unwrap(),
+                );
+            }
         }
         scratch.write("data.txt", TINY_DATA);
         scratch

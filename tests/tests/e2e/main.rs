@@ -6,5 +6,8 @@ mod formats;
 mod harness;
 mod html;
 mod hub;
+mod inverse;
+mod marks;
+mod methods;
 mod models;
 mod serve;

@@ -2,37 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::{Outcome, Scratch, TINY_DATA};
+use crate::harness::{Scratch, TINY_DATA};
 
-fn files(scratch: &Scratch, folder: &str) -> BTreeMap<String, Vec<u8>> {
+pub fn files(scratch: &Scratch, folder: &str) -> BTreeMap<String, Vec<u8>> {
     let entries = fs::read_dir(scratch.path(folder)).unwrap().map(Result::unwrap);
     entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
 }
 
-fn manifest(scratch: &Scratch, folder: &str) -> Value {
+pub fn manifest(scratch: &Scratch, folder: &str) -> Value {
     serde_json::from_slice(&files(scratch, folder)["slotwise.json"]).unwrap()
 }
 
 #[test]
-fn the_seed_alone_decides_the_model() {
-    let scratch = Scratch::with_tiny_base();
-    for (folder, seed, threads) in [("a", 1, "1"), ("b", 1, "3"), ("c", 2, "1")] {
-        let mut command = scratch.command(&format!("train data.txt --base base -o {folder} --seed {seed}"));
-        Outcome::of(command.env("RAYON_NUM_THREADS", threads)).exits(0);
-    }
-    assert!(files(&scratch, "a") == files(&scratch, "b"));
-    assert_ne!(
-        manifest(&scratch, "a")["adapters"][0]["file"],
-        manifest(&scratch, "c")["adapters"][0]["file"]
-    );
-}
-
-#[test]
-fn each_method_learns_its_examples_and_scores_the_same_once_saved() {
+fn each_prompted_method_learns_its_examples_and_scores_the_same_once_saved() {
     let scratch = Scratch::with_tiny_base();
     for method in ["inverse", "template"] {
         let train = format!(
@@ -83,23 +68,6 @@ fn decoding_work_grows_no_faster_than_slots_or_length() {
 }
 
 #[test]
-fn spans_inside_a_word_are_widened_and_counted() {
-    let scratch = Scratch::with_tiny_base();
-    scratch.write("part.txt", "go to [rom](city)e\ngo to [oslo](city)");
-    scratch.run("train part.txt --base base -o model").exits(0).says("widened to whole words or numbers: 1");
-}
-
-#[test]
-fn data_with_nothing_to_learn_names_the_cause() {
-    let scratch = Scratch::with_tiny_base();
-    scratch.write("none.jsonl", r#"{"text":"hello","slots":[]}"#).write("empty.jsonl", "");
-    scratch.run("train none.jsonl --base base -o model").exits(1).says("no sentence has a labelled span");
-    scratch.run("train empty.jsonl --base base -o model").exits(1).says("empty.jsonl");
-    scratch.run("train missing.jsonl --base base -o model").exits(1).says("missing.jsonl");
-    assert!(!scratch.path("model").exists());
-}
-
-#[test]
 fn saving_replaces_only_a_model_and_keeps_the_files_beside_it() {
     let scratch = Scratch::with_tiny_base();
     scratch.write("notes/todo", "keep");
@@ -115,23 +83,6 @@ fn saving_replaces_only_a_model_and_keeps_the_files_beside_it() {
     scratch.run("train data.txt --from model -o model").exits(0);
     assert_eq!(manifest(&scratch, "model")["adapters"].as_array().unwrap().len(), 2);
     scratch.run("tag -m model rome").exits(0);
-}
-
-#[cfg(unix)]
-#[test]
-fn a_kill_or_a_full_disk_while_saving_leaves_the_earlier_model() {
-    let scratch = Scratch::with_tiny_base();
-    scratch.run("train data.txt --base base -o model").exits(0);
-    let before = scratch.run("eval -m model data.txt --json").exits(0).stdout;
-    // A write past the size limit kills the process, or fails if that signal is ignored.
-    for (setup, code) in [("", None), ("trap '' XFSZ;", Some(1))] {
-        let script = format!("{setup} ulimit -f 8; exec \"$0\" train data.txt --base base -o model --seed 7");
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &script]).arg(scratch.command("").get_program()).current_dir(scratch.path(""));
-        assert_eq!(Outcome::of(&mut shell).code, code);
-        assert_eq!(manifest(&scratch, "model")["adapters"][0]["seed"], 0);
-        assert_eq!(scratch.run("eval -m model data.txt --json").exits(0).stdout, before);
-    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::harness::{Outcome, Scratch};
 
 const SENTENCE: &str = "from oslo on monday";
 
-struct Server {
+pub struct Server {
     scratch: Scratch,
     child: Child,
     address: String,
@@ -21,7 +21,11 @@ impl Server {
     fn start(options: &str, token: Option<&str>) -> Self {
         let scratch = Scratch::with_tiny_base();
         scratch.run("train data.txt --base base -o model --epochs 400 --rate 0.01 --dropout 0").exits(0);
-        let mut command = scratch.command(&format!("serve -m model --port 0 {options}"));
+        Self::of(scratch, &format!("-m model {options}"), token)
+    }
+
+    pub fn of(scratch: Scratch, options: &str, token: Option<&str>) -> Self {
+        let mut command = scratch.command(&format!("serve --port 0 {options}"));
         let mut child = command
             .envs(token.map(|token| ("SLOTWISE_TOKEN", token)))
             .stderr(Stdio::piped())
@@ -51,7 +55,7 @@ impl Server {
         answer(stream)
     }
 
-    fn post(&self, path: &str, body: Value) -> Value {
+    pub fn post(&self, path: &str, body: Value) -> Value {
         let (status, body) = self.send(&format!("POST {path}"), "", &body.to_string());
         assert_eq!(status, 200, "{body}");
         serde_json::from_str(&body).unwrap()

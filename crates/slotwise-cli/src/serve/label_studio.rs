@@ -116,12 +116,14 @@ impl Interface {
     fn prediction(&self, tagged: &Tagged, model_version: &str) -> Value {
         let shown =
             Vec::from_iter(tagged.slots.iter().filter_map(|found| Some((found, self.label(&found.slot)?))));
+        // An `f32` gains digits on its way into a `Value`.
+        let rounded = |score: f32| (f64::from(score) * 1e4).round() / 1e4;
         // Active learning shows the least certain task first.
         let score = shown.iter().filter_map(|(found, _)| found.score).reduce(f32::min).unwrap_or(0.0);
         let result = shown.iter().map(|(found, label)| {
             let value = json!({ "start": found.start, "end": found.end, "text": found.value, "labels": [label] });
-            json!({ "from_name": self.from_name, "to_name": self.to_name, "type": "labels", "score": found.score, "value": value })
+            json!({ "from_name": self.from_name, "to_name": self.to_name, "type": "labels", "score": found.score.map(rounded), "value": value })
         });
-        json!({ "model_version": model_version, "score": score, "result": Vec::from_iter(result) })
+        json!({ "model_version": model_version, "score": rounded(score), "result": Vec::from_iter(result) })
     }
 }

@@ -54,6 +54,11 @@ impl Checkpoint {
         Ok(())
     }
 
+    /// The file that was added last.
+    pub fn path(&self) -> &Path {
+        &self.origin
+    }
+
     /// Whether there is a tensor called `name`.
     pub fn contains(&self, name: &str) -> bool {
         self.tensors.contains_key(name)

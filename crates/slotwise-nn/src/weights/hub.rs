@@ -33,8 +33,15 @@ impl Hub {
     pub fn new(id: &str, observer: &Observer) -> Result<Self> {
         let patience = Duration::from_secs(300);
         let http = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build();
-        let client =
-            http.map_err(HFError::from).and_then(|http| HFClient::builder().client(http).build_sync());
+        let mut builder = HFClient::builder();
+        // Without any of these, as on Windows, hf-hub would keep the cache in /tmp.
+        let places = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME", "HOME"];
+        if let Some(home) =
+            std::env::home_dir().filter(|_| places.iter().all(|name| std::env::var_os(name).is_none()))
+        {
+            builder = builder.cache_dir(home.join(".cache/huggingface/hub"));
+        }
+        let client = http.map_err(HFError::from).and_then(|http| builder.client(http).build_sync());
         let client = client.map_err(|e| Error::Download {
             base: id.into(),
             file: "a file".into(),
@@ -59,6 +66,8 @@ impl Hub {
         match found {
             Ok(path) => Ok(Some(path)),
             Err(HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. }) => Ok(None),
+            // Another process is downloading it. hf-hub has waited ten seconds, and the lock dies with its holder.
+            Err(HFError::CacheLockTimeout { .. }) => self.get(file, commit, fetch),
             Err(e) => {
                 Err(Error::Download { base: self.id.clone(), file: file.into(), reason: e.to_string() })
             }

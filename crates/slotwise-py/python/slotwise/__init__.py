@@ -119,14 +119,22 @@ def train(
     seed: int = 0,
     slot_words: Mapping[str, str] | None = None,
     unlabelled: Iterable[str] = (),
+    sources: Iterable[Data] = (),
+    label_map: Mapping[str, str] | None = None,
+    dev: Data | None = None,
+    embeddings: Path | None = None,
+    settings: Mapping[str, str | float | bool] | None = None,
     epochs: int | None = None,
     progress: bool | None = None,
 ) -> Model:
     """Trains a model. `start` is "accurate", "fast", "none" or the folder of a model, like the command's `--from`.
 
+    `sources` are corpora from other domains, and `settings` are those of the command's `--set`.
     `progress` forces the bar on or off; by default it shows in terminals and notebooks.
     """
-    settings = {
+    if isinstance(sources, str | os.PathLike):
+        sources = [sources]
+    options = {
         "start": start,
         "method": method,
         "base": base,
@@ -134,6 +142,11 @@ def train(
         "slot_words": dict(slot_words or {}),
         "unlabelled": _strings(unlabelled, "unlabelled"),
         "epochs": epochs,
+        "settings": {name: str(value) for name, value in (settings or {}).items()},
+        "label_map": dict(label_map or {}),
+        "embeddings": embeddings,
     }
+    corpora = [_lines_or_paths(source) for source in sources]
+    held_out, text = None if dev is None else _lines_or_paths(dev), json.dumps(options, default=os.fspath)
     with listening(progress) as listener:
-        return Model(_native.Model.train(_lines_or_paths(data), json.dumps(settings, default=os.fspath), listener))
+        return Model(_native.Model.train(_lines_or_paths(data), corpora, held_out, text, listener))

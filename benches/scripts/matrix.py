@@ -1,0 +1,117 @@
+"""Times every method through the command, the library, the server and Python, on small and large inputs.
+
+    python benches/scripts/matrix.py DATA [--methods inverse,inverse:fast,...] [--seconds N] [--largest]
+
+DATA is one file of labelled sentences. The first 40 and 400 train, and the others are tagged: one, then 2,000 or as
+many as fit in --seconds. --largest adds an 80-slot schema, a line of 5,000 words and a stream of 100,000 lines.
+Needs the slotwise package, `cargo build --release --bins --examples` and GNU time.
+It talks only to the server that it starts, on loopback.
+"""
+
+import argparse
+import itertools
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+
+import slotwise
+
+METHODS = "inverse,inverse:fast,template,ltapnet,projection,simbert,example,taglm,transfer"
+BINARIES = Path("target/release")
+SMALL, LARGE, TEXTS = 40, 400, 2000
+
+
+def run(*arguments: str | Path, lines: list[str] | None = None) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a command."""
+    with tempfile.TemporaryFile("w+") as given:
+        given.write("\n".join(lines or []))
+        given.seek(0)
+        began, quiet = time.perf_counter(), subprocess.DEVNULL
+        # A child inherits this process's peak, so a small one stands between.
+        command = ["/usr/bin/time", "-f", "%M", BINARIES / "slotwise", *arguments]
+        said = subprocess.run(command, stdin=given, stdout=quiet, stderr=subprocess.PIPE, text=True, check=True)
+    return time.perf_counter() - began, int(said.stderr.split()[-1]) * 1024 / 1e6
+
+
+def timed(job: Callable[[list[str]], object], texts: list[str]) -> float:
+    began = time.perf_counter()
+    job(texts)
+    return time.perf_counter() - began
+
+
+def interfaces(model: Path, texts: list[str], seconds: float) -> str:
+    """Milliseconds for one sentence and sentences a second for many, through each interface."""
+    loaded, one = slotwise.load(model), sorted(texts, key=len)[len(texts) // 2 :][:1]
+    many = texts[: max(8, int(seconds * 8 / timed(loaded.tag_many, texts[:8])))]
+
+    def library(lines: list[str]) -> float:
+        return float(subprocess.check_output([BINARIES / "examples/time-library", model], input="\n".join(lines), text=True))
+
+    def both(seconds_for: Callable[[list[str]], float]) -> str:
+        return f"{1e3 * statistics.median(seconds_for(one) for _ in range(3)):.1f} / {len(many) / seconds_for(many):.0f}"
+
+    start_up = min(run("tag", "-m", model, lines=one)[0] for _ in range(3))
+    whole, megabytes = run("tag", "-m", model, lines=many + one)
+    cells = [f"{1e3 * start_up:.0f} / {len(many) / (whole - start_up):.0f}", both(library)]
+    command: list[str | Path] = [BINARIES / "slotwise", "serve", "-m", model, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stderr
+            address = server.stderr.readline().split()[-1] + "/tag"
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+            def post(lines: list[str]) -> object:
+                return json.load(direct.open(address, json.dumps({"texts": lines}).encode()))
+
+            cells.append(both(lambda lines: timed(post, lines)))
+        finally:
+            server.terminate()
+    cells.append(both(lambda lines: timed(loaded.tag_many, lines)))
+    return f"{len(many)} | {' | '.join(cells)} | {megabytes:.0f}"
+
+
+def largest(model: Path, texts: list[str]) -> None:
+    def show(name: str, *arguments: str, lines: list[str]) -> None:
+        print("{}: {:.2f} s, {:.0f} MB".format(name, *run("tag", "-m", model, *arguments, lines=lines)), flush=True)
+
+    for slots in [8, 80]:
+        show(f"{slots} slots, 200 lines", "--slots", ",".join(f"kind {n}" for n in range(slots)), lines=texts[:200])
+    for words in [500, 5000]:
+        show(f"one line of {words} words", lines=[" ".join(" ".join(texts).split()[:words])])
+    short = [" ".join(text.split()[:5]) for text in texts]
+    for count in [10_000, 100_000]:
+        show(f"{count} lines of up to five words", lines=list(itertools.islice(itertools.cycle(short), count)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--methods", default=METHODS, help="each as METHOD or METHOD:START")
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--largest", action="store_true")
+    args = parser.parse_args()
+    convert = [BINARIES / "slotwise", "convert", args.data, "--to", "jsonl"]
+    lines = subprocess.check_output(convert, text=True).splitlines()
+    texts = [json.loads(line)["text"] for line in itertools.islice(itertools.cycle(lines[LARGE:]), TEXTS)]
+    print(f"| | train {SMALL}, s | train {LARGE}, s | tagged | command | library | server | Python | MB |")
+    for contender in args.methods.split(","):
+        method, _, start = contender.partition(":")
+        with tempfile.TemporaryDirectory() as folder:
+            data, model, trainings = Path(folder, "data.jsonl"), Path(folder, "model"), []
+            for count in [LARGE, SMALL]:
+                data.write_text("\n".join(lines[:count]))
+                options = ["--method", method, *(["--from", start] if start else [])]
+                trainings.insert(0, f"{run('train', data, '-o', model, *options)[0]:.1f}")
+            cells = f"{' | '.join(trainings)} | {interfaces(model, texts, args.seconds)}"
+            print(f"| {contender} | {cells} |", flush=True)
+            if args.largest:
+                largest(model, texts)
+
+
+if __name__ == "__main__":
+    main()
