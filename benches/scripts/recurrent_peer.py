@@ -66,7 +66,7 @@ class Tagger(nn.Module):
         self.speller = cell(LETTER, SPELLING // 2, bidirectional=True) if gru else nn.Conv1d(LETTER, SPELLING, 3)
         self.first = cell(WORD + SPELLING, HIDDEN, bidirectional=True)
         self.second = cell(2 * HIDDEN + context, HIDDEN, bidirectional=True)
-        self.output, self.dropout = nn.Linear(2 * HIDDEN, tags), nn.Dropout(0.4)
+        self.output, self.dropout = nn.Linear(2 * HIDDEN + WORD + SPELLING, tags), nn.Dropout(0.4)
         self.moves, self.borders = nn.Parameter(torch.zeros(tags, tags)), nn.Parameter(torch.zeros(2, tags))
 
     def recur(self, layer: nn.Module, x: Tensor, lengths: Tensor) -> tuple[Tensor, Any]:
@@ -89,11 +89,12 @@ class Tagger(nn.Module):
         else:
             spelt = self.speller(spelt.transpose(1, 2)).amax(2).tanh()
         words = self.word_table(torch.tensor([self.words.get(re.sub(r"\d", "0", u.lower()), 0) for u in distinct]))
-        x = self.recur(self.first, self.dropout(torch.cat([spelt, words], 1)[places]), lengths)[0]
+        own = torch.cat([spelt, words], 1)[places]
+        x = self.recur(self.first, self.dropout(own), lengths)[0]
         if contexts := [sentence.context for sentence in batch if sentence.context is not None]:
             x = torch.cat([x, pad_sequence(contexts)], 2)
         x = self.recur(self.second, self.dropout(x), lengths)[0]
-        return self.output(self.dropout(x)), torch.arange(len(x))[:, None] < lengths
+        return self.output(self.dropout(torch.cat([x, own], 2))), torch.arange(len(x))[:, None] < lengths
 
     def loss(self, batch: list[Sentence]) -> Tensor:
         (scores, present), tags = self.emissions(batch), pad_sequence([sentence.tags for sentence in batch])

@@ -109,7 +109,7 @@ impl Design {
     pub fn rate(&self) -> f32 {
         match self.optimizer {
             Descent::Adam => 4e-3,
-            Descent::AdaGrad => 0.04,
+            Descent::AdaGrad => 0.03,
         }
     }
 }

@@ -13,6 +13,9 @@ use crate::{Design, Embeddings, Join};
 pub const SCHEME: Scheme = Scheme::Bioes;
 /// A few dozen sentences cannot teach which tags may follow one another, so the network is told.
 const BANNED: f32 = -30.0;
+/// The output layer also reads each word's own vectors, this much enlarged so that it learns from them first.
+/// Without that, the recurrent layers learn a few dozen sentences by heart and nothing about their words.
+const SHORTCUT: f64 = 4.0;
 
 #[derive(Clone)]
 pub struct Network {
@@ -80,7 +83,7 @@ impl Head {
         Ok(Self {
             output: builder.joined(
                 "output",
-                2 * design.hidden,
+                2 * design.hidden + characters::WIDTH + design.word_width,
                 design.joining(design.layers, context),
                 tags,
             )?,
@@ -118,10 +121,11 @@ impl Network {
             self.characters.forward(texts.iter().flat_map(|text| &text.spellings))?,
             select(&self.words.table, texts.iter().flat_map(|text| text.words.iter().copied()))?,
         ];
+        let own = (beside(&parts)? * SHORTCUT)?;
         for layer in &self.words.layers {
             parts = layer.forward(&noise.apply(&beside(&parts)?)?, context.as_ref(), &lengths)?;
         }
-        self.head.output.forward(&noise.apply(&beside(&parts)?)?, context.as_ref())
+        self.head.output.forward(&noise.apply(&beside(&[beside(&parts)?, own])?)?, context.as_ref())
     }
 
     /// The values in each of `texts`. `chain` holds the head's transitions.
