@@ -1,5 +1,6 @@
 //! A lesson encodes a few examples of a few slots and a few queries, and asks every query about every slot.
 
+use std::iter;
 use std::ops::Range;
 
 use candle_core::Tensor;
@@ -7,8 +8,7 @@ use rand::Rng as _;
 use rand::seq::IndexedRandom;
 use slotwise_method::{Bert, Course, Item, Task, items};
 use slotwise_nn::{
-    Adapter, Base, Dropout, Lists, Loss, Result, Rng, dots, fit, log_softmax_at, means, seeded, select,
-    unit_rows,
+    Adapter, Base, Dropout, Lists, Loss, Result, Rng, choose, dots, fit, means, seeded, select, unit_rows,
 };
 
 use crate::{SCALE, query};
@@ -94,18 +94,23 @@ impl<'a> Lesson<'a> {
             }
             first = examples.end;
         }
-        let (count, probes) = (probes.len(), (Tensor::cat(&probes, 0)? * f64::from(SCALE))?);
-        let chances = self.queries.iter().enumerate().map(|(index, item)| {
-            let mut right = Lists::default();
-            for (slot, _) in &self.slots {
-                let values = Vec::from_iter(item.spans.iter().filter(|span| span.slot == *slot));
-                let ends =
-                    values.choose(rng).map_or([0, 0], |value| [value.units.start + 1, value.units.end]);
-                ends.into_iter().for_each(|place| right.push([place]));
-            }
-            let own = select(&probes, (0..count).map(|probe| probe * queries + index))?;
-            log_softmax_at(&dots(&own, &select(&states, places.range(index))?)?, &right)
-        });
-        Ok(Tensor::cat(&chances.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
+        // A value must beat `[CLS]` and every other word but its like, and `[CLS]` must beat those words too,
+        // since tagging keeps whatever beats it.
+        let (mut asking, mut choices) = (Vec::new(), Lists::default());
+        for (probe, (query, item)) in
+            (0..probes.len()).flat_map(|probe| iter::repeat(probe).zip(self.queries.iter().enumerate()))
+        {
+            let (rows, values) =
+                (places.range(query), item.spans.iter().filter(|span| span.slot == self.slots[probe / 2].0));
+            let right = Vec::from_iter(
+                values.map(|value| rows.start + [value.units.start + 1, value.units.end][probe % 2]),
+            );
+            let others = rows.filter(|row| !right.contains(row));
+            right.iter().for_each(|&row| choices.push([row].into_iter().chain(others.clone())));
+            choices.push(others);
+            asking.resize(choices.iter().len(), probe * queries + query);
+        }
+        let probes = (select(&Tensor::cat(&probes, 0)?, asking)? * f64::from(SCALE))?;
+        Ok(select(&choose(&probes, &states, &choices)?, choices.iter().map(|(_, range)| range.start))?)
     }
 }

@@ -22,6 +22,8 @@ use crate::{Design, Embeddings, Sharing};
 
 /// Lessons in lower case make capitals a hint and not a need.
 const FOLDED_SHARE: f64 = 0.15;
+/// A word with a pretrained vector is as well known as one that occurs this often.
+const PRETRAINED_COUNT: usize = 20;
 /// Sentences that are run at once outside training steps.
 const CHUNK: usize = 32;
 
@@ -82,7 +84,12 @@ pub fn train(
         design.word_width = width;
     }
     let sharing = if design.sharing == Sharing::C { &[] } else { &sources[..] };
-    let counts = add_words(&mut design.vocabulary, &target, sharing);
+    let mut counts = add_words(&mut design.vocabulary, &target, sharing);
+    for (_, count) in
+        counts.iter_mut().filter(|(word, _)| embeddings.is_some_and(|all| all.get(word).is_some()))
+    {
+        *count += PRETRAINED_COUNT;
+    }
     design.vocabulary.add_characters(units(sources.iter().flatten().chain(&target)));
 
     let slots = materials.target.slots.len();

@@ -14,7 +14,7 @@ use slotwise_prompts::{Slot, name_slots};
 use crate::train::checked_labels;
 use crate::{Error, Result};
 
-/// The share of sentences without slots that may be drawn.
+/// The share of sentences without slots that may be drawn from a large schema, where they can be the most.
 const SLOT_FREE_SHARE: f64 = 0.1;
 /// The share of sentences that is shown as if typed in haste: in lower case, without closing punctuation.
 const CASUAL_SHARE: f64 = 0.5;
@@ -72,9 +72,10 @@ impl Corpus {
         for examples in self.schemas.iter().filter(|all| all.iter().any(|example| !example.spans.is_empty()))
         {
             let slots = slots_of(examples, &BTreeMap::new())?;
+            let is_small = examples.len() < MIN_SCHEMA_SENTENCES;
             let kept = examples
                 .iter()
-                .filter(|example| !example.spans.is_empty() || rng.random_bool(SLOT_FREE_SHARE));
+                .filter(|example| is_small || !example.spans.is_empty() || rng.random_bool(SLOT_FREE_SHARE));
             let mut pool = Vec::from_iter(kept);
             pool.shuffle(rng);
             schemas.push(Schema { weight: (pool.len() as f32).sqrt(), pool, slots });

@@ -138,8 +138,8 @@ fn taglm_learns_with_each_language_model_at_each_place() {
         scratch.run(&format!("train data.txt --method taglm --base bert -o model {options}")).exits(0);
         model_finds(&scratch, &["from [oslo](city) on [monday](day)"]);
     }
-    scratch.run("train music.txt --from model -o model").exits(0);
-    model_finds(&scratch, &["play [jazz](genre)"]);
+    scratch.run("train music.txt data.txt --from model -o model").exits(0);
+    model_finds(&scratch, &["play [jazz](genre)", "go to [rome](city)"]);
     let model = manifest(&scratch, "model");
     assert_eq!(
         (&model["lm"], &model["base"], files(&scratch, "model").len()),
@@ -156,16 +156,18 @@ fn pretrained_vectors_carry_over_to_words_that_training_never_met() {
     let scratch = Scratch::new();
     let word = |n: usize| String::from_iter([n / 26, n % 26].map(|letter| char::from(b'a' + letter as u8)));
     // Nothing in a word's spelling tells its slot.
-    let is_food = |n: usize| (n * n * n / 7).count_ones().is_multiple_of(2);
+    let is_food = |n: usize| n * n * 37 % 101 < 50;
     let line = |n| format!("see [{}]({})", word(n), if is_food(n) { "food" } else { "town" });
     let vector = |n| format!("{} {}\n", word(n), if is_food(n) { "2 0 -2" } else { "-2 2 0" });
     scratch.write("vectors.txt", String::from_iter((0..120).map(vector)));
-    scratch.write("data.txt", Vec::from_iter((0..100).map(line)).join("\n"));
-    scratch
-        .run("train data.txt --method taglm --set lm=none,hidden=16 --embeddings vectors.txt -o model")
-        .exits(0);
-    let unseen = Vec::from_iter((100..120).map(line));
-    model_finds(&scratch, &Vec::from_iter(unseen.iter().map(String::as_str)));
+    scratch.write("data.txt", Vec::from_iter((0..80).map(line)).join("\n"));
+    scratch.write("test.txt", Vec::from_iter((80..120).map(line)).join("\n"));
+    let f1 = |options: &str| {
+        let train = "train data.txt --method taglm --set lm=none,hidden=16 -o model --test test.txt --json";
+        scratch.run(&format!("{train} {options}")).exits(0).json_lines()[0]["f1"].as_f64().unwrap()
+    };
+    let scores = [f1("--embeddings vectors.txt"), f1("")];
+    assert!(scores[0] > 0.9 && scores[1] < 0.7, "{scores:?}");
 }
 
 #[test]

@@ -115,7 +115,15 @@ fn pretrain(model: &mut Model, options: &TrainOptions) -> Result<()> {
 fn draw(schema: &Schema, seed: u64) -> Vec<Episode> {
     let examples = Vec::from_iter(schema.pool.iter().copied().cloned());
     let seeds = (0..EPISODES_PER_SCHEMA).map(|index| seed.wrapping_add(index));
-    seeds.map(|seed| Episode::draw("", &examples, 1, QUERIES_PER_EPISODE, seed)).collect()
+    let episodes = seeds.map(|seed| {
+        let mut episode = Episode::draw("", &examples, 1, QUERIES_PER_EPISODE, seed);
+        // Of so few sentences, those with a rare slot would otherwise never be asked about.
+        if episode.query.len() < QUERIES_PER_EPISODE {
+            episode.query.extend(episode.support.clone());
+        }
+        episode
+    });
+    episodes.collect()
 }
 
 fn domain(episodes: Vec<Episode>, weight: f32, options: &TrainOptions) -> Result<Option<Domain>> {
@@ -131,11 +139,9 @@ fn domain(episodes: Vec<Episode>, weight: f32, options: &TrainOptions) -> Result
         examples.retain(|example| !example.text.trim().is_empty());
         Some(Task { slots: slots.clone(), examples }).filter(|task| !task.examples.is_empty())
     };
-    let episodes = Vec::from_iter(episodes.into_iter().filter_map(|Episode { support, query, .. }| {
-        // With so few sentences that the support set takes them all, it is its own query.
-        let support = task(support)?;
-        Some([support.clone(), task(query).unwrap_or(support)])
-    }));
+    let episodes = Vec::from_iter(
+        episodes.into_iter().filter_map(|episode| Some([task(episode.support)?, task(episode.query)?])),
+    );
     Ok((!episodes.is_empty()).then_some(Domain { episodes, weight }))
 }
 
@@ -145,7 +151,8 @@ fn learn(model: &mut Model, task: Task, options: &TrainOptions) -> Result<()> {
     let support = &mut model.manifest.support;
     if design.pairwise && support.len() > MAX_PAIRED {
         let all = support.len();
-        *support = sample(support, SAMPLE_SHOTS, options.seed);
+        let slot_free = support.iter().filter(|example| example.spans.is_empty()).take(SAMPLE_SHOTS).cloned();
+        *support = sample(support, SAMPLE_SHOTS, options.seed).into_iter().chain(slot_free).collect();
         options.observer.notice(format!(
             "tagging takes time for every support sentence, so {} of the {all} are kept: {SAMPLE_SHOTS} values a slot",
             support.len()

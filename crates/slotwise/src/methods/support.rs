@@ -6,9 +6,9 @@ use slotwise_nn::{Recipe, Storage};
 use crate::{Corpus, Error, Model, Result, TrainOptions};
 
 pub const BERT: &str = "google-bert/bert-base-uncased";
-/// Without sources, each of the user's sentences is a query about this often.
-const OWN_PASSES: usize = 10;
-const MIN_OWN_QUERIES: usize = 80;
+/// Without sources, this many of the user's sentences get as much training as a whole source would.
+const ENOUGH_SENTENCES: usize = 150;
+const MIN_SENTENCES: usize = 10;
 
 /// How to train on sources: one pass in small batches.
 pub fn course(options: &TrainOptions, batch: usize) -> Result<Course> {
@@ -23,7 +23,7 @@ pub fn adopt(model: &mut Model, task: Task, options: &TrainOptions, queries: usi
         options
             .observer
             .notice("there is no source data, so it learns to compare on these examples alone".into());
-        let own = queries.min((OWN_PASSES * task.examples.len()).max(MIN_OWN_QUERIES));
+        let own = queries * task.examples.len().clamp(MIN_SENTENCES, ENOUGH_SENTENCES) / ENOUGH_SENTENCES;
         let (sources, source_sentences) =
             (vec![Corpus::new(vec![task.examples.clone()])], options.source_sentences.or(Some(own)));
         pretrain(model, &TrainOptions { sources, source_sentences, ..options.clone() })?;
