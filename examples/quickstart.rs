@@ -1,12 +1,10 @@
 //! Trains, saves, loads and tags: `cargo run --release --example quickstart`
 
-use slotwise::{Model, TrainOptions};
-
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let examples = slotwise::read(&["examples/trains/train.jsonl"], &Default::default())?.examples;
-    slotwise::train(&examples, &TrainOptions::default())?.save("model")?;
+    slotwise::train(&examples, &slotwise::TrainOptions::default())?.save("model")?;
 
-    let tagger = Model::load("model")?.tagger()?;
+    let tagger = slotwise::Model::load("model")?.tagger()?;
     for found in tagger.tag("Two adults from Exeter to Bath on Friday")?.slots {
         println!("{:12} {:?} at {}..{}", found.slot, found.value, found.start, found.end);
     }

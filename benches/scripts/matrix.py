@@ -11,6 +11,7 @@ It talks only to the server that it starts, on loopback.
 import argparse
 import itertools
 import json
+import math
 import statistics
 import subprocess
 import tempfile
@@ -23,19 +24,21 @@ import slotwise
 
 METHODS = "inverse,inverse:fast,template,ltapnet,projection,simbert,example,taglm,transfer"
 BINARIES = Path("target/release")
-SMALL, LARGE, TEXTS = 40, 400, 2000
+SMALL, LARGE, TEXTS, TIMED_OUT = 40, 400, 2000, 124
 
 
-def run(*arguments: str | Path, lines: list[str] | None = None) -> tuple[float, float]:
-    """The seconds and the peak megabytes of a command."""
-    with tempfile.TemporaryFile("w+") as given:
-        given.write("\n".join(lines or []))
-        given.seek(0)
-        began, quiet = time.perf_counter(), subprocess.DEVNULL
-        # A child inherits this process's peak, so a small one stands between.
-        command = ["/usr/bin/time", "-f", "%M", BINARIES / "slotwise", *arguments]
-        said = subprocess.run(command, stdin=given, stdout=quiet, stderr=subprocess.PIPE, text=True, check=True)
-    return time.perf_counter() - began, int(said.stderr.split()[-1]) * 1024 / 1e6
+def run(*arguments: str | Path, lines: list[str] | None = None, limit: float = 0) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a command. Past a `limit`, it is stopped and the seconds are infinite."""
+    # A child would inherit this process's peak, so a small one stands between.
+    command = ["/usr/bin/time", "-f", "%M", "timeout", str(limit), BINARIES / "slotwise", *arguments]
+    began, given = time.perf_counter(), "\n".join(lines or [])
+    done = subprocess.run(
+        command, input=given, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False
+    )
+    if done.returncode == TIMED_OUT:
+        return math.inf, 0
+    assert done.returncode == 0, done.stderr
+    return time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e6
 
 
 def timed(job: Callable[[list[str]], object], texts: list[str]) -> float:
@@ -50,10 +53,14 @@ def interfaces(model: Path, texts: list[str], seconds: float) -> str:
     many = texts[: max(8, int(seconds * 8 / timed(loaded.tag_many, texts[:8])))]
 
     def library(lines: list[str]) -> float:
-        return float(subprocess.check_output([BINARIES / "examples/time-library", model], input="\n".join(lines), text=True))
+        return float(
+            subprocess.check_output([BINARIES / "examples/time-library", model], input="\n".join(lines), text=True)
+        )
 
     def both(seconds_for: Callable[[list[str]], float]) -> str:
-        return f"{1e3 * statistics.median(seconds_for(one) for _ in range(3)):.1f} / {len(many) / seconds_for(many):.0f}"
+        return (
+            f"{1e3 * statistics.median(seconds_for(one) for _ in range(3)):.1f} / {len(many) / seconds_for(many):.0f}"
+        )
 
     start_up = min(run("tag", "-m", model, lines=one)[0] for _ in range(3))
     whole, megabytes = run("tag", "-m", model, lines=many + one)
@@ -93,20 +100,21 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--methods", default=METHODS, help="each as METHOD or METHOD:START")
     parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--limit", type=float, default=60, help="the most seconds that training may take")
     parser.add_argument("--largest", action="store_true")
     args = parser.parse_args()
-    convert = [BINARIES / "slotwise", "convert", args.data, "--to", "jsonl"]
+    convert: list[str | Path] = [BINARIES / "slotwise", "convert", args.data, "--to", "jsonl"]
     lines = subprocess.check_output(convert, text=True).splitlines()
     texts = [json.loads(line)["text"] for line in itertools.islice(itertools.cycle(lines[LARGE:]), TEXTS)]
     print(f"| | train {SMALL}, s | train {LARGE}, s | tagged | command | library | server | Python | MB |")
     for contender in args.methods.split(","):
         method, _, start = contender.partition(":")
         with tempfile.TemporaryDirectory() as folder:
-            data, model, trainings = Path(folder, "data.jsonl"), Path(folder, "model"), []
+            data, model, trainings = Path(folder, "data.jsonl"), Path(folder, "model"), list[str]()
             for count in [LARGE, SMALL]:
                 data.write_text("\n".join(lines[:count]))
                 options = ["--method", method, *(["--from", start] if start else [])]
-                trainings.insert(0, f"{run('train', data, '-o', model, *options)[0]:.1f}")
+                trainings.insert(0, f"{run('train', data, '-o', model, *options, limit=args.limit)[0]:.1f}")
             cells = f"{' | '.join(trainings)} | {interfaces(model, texts, args.seconds)}"
             print(f"| {contender} | {cells} |", flush=True)
             if args.largest:

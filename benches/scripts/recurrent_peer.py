@@ -181,7 +181,9 @@ def main() -> None:
         both = [time_pytorch(Tagger(train, *shape, packed), train, test, args.epochs) for packed in [True, False]]
         for job, own, states, loops in zip(["train", "tag"], ours, frozen, zip(*both, strict=True), strict=True):
             theirs = states + min(loops)
-            print(f"{method:20} {job:5} slotwise {own:6.2f} s, PyTorch {theirs:6.2f} s: {theirs / own:.1f}x", flush=True)
+            print(
+                f"{method:20} {job:5} slotwise {own:6.2f} s, PyTorch {theirs:6.2f} s: {theirs / own:.1f}x", flush=True
+            )
 
 
 if __name__ == "__main__":

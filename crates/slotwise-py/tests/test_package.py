@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import os
 import pickle
+import re
 import signal
 import subprocess
 import threading
@@ -138,3 +139,13 @@ def test_settings_are_checked():
         slotwise.train(TRAIN, method="transfer", settings={"depth": 3})
     with pytest.warns(UserWarning, match="held-out"):
         slotwise.train(TRAIN, method="transfer", settings={"hidden": 8}, dev=TEST, epochs=2)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in [TRAIN, TEST]:
+        Path(path.name).write_text("\n".join(path.read_text().splitlines()[:4]))
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/libraries.md").read_text(), re.DOTALL)
+    names = {}
+    exec("".join(blocks), names)
+    assert len(blocks) == 2 and names["nlp"].pipe_names == ["slotwise"]

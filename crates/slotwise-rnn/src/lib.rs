@@ -13,7 +13,7 @@ mod tagger;
 mod trainer;
 mod vocabulary;
 
-pub use design::{Design, Join, Lm, Sharing};
+pub use design::{Design, Lm, Sharing};
 pub use embeddings::Embeddings;
 pub use language_model::train_language_model;
 pub use tagger::Recurrent;

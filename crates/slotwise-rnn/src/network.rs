@@ -6,9 +6,10 @@ use slotwise_crf::{Chain, Scheme};
 use slotwise_nn::{Matrix, Result, select};
 
 use crate::characters::{self, Characters};
+use crate::design::Join;
 use crate::layers::{BothWays, Builder, Joined, Noise, beside};
 use crate::vocabulary::{Text, Vocabulary};
-use crate::{Design, Embeddings, Join};
+use crate::{Design, Embeddings};
 
 pub const SCHEME: Scheme = Scheme::Bioes;
 /// A few dozen sentences cannot teach which tags may follow one another, so the network is told.

@@ -28,7 +28,7 @@ fn open(name: &str) -> Result<Base> {
     let _turn = ONE_AT_A_TIME.lock();
     let folder = reference(name);
     let id = BaseId::parse(if folder.exists() { folder.to_str().unwrap() } else { name });
-    Ok(Base::open(&id, &Observer::default())?)
+    Base::open(&id, &Observer::default())
 }
 
 fn design(method: Method) -> Design {

@@ -191,3 +191,16 @@ fn input_past_a_limit_is_refused_within_a_gigabyte() {
         Outcome::of(capped.arg(scratch.path(name))).exits(1).says(message);
     }
 }
+
+#[test]
+fn bare_labels_form_runs_unless_every_word_has_one() {
+    let columns = "-DOCSTART- O O\n\nto TO O\nNew NNP LOC\nYork NNP LOC\n";
+    assert_eq!(
+        sentences(convert("a", columns, "--format conll --tag-column 2")),
+        ["to New York|TO=to|NNP=New|NNP=York"]
+    );
+    assert_eq!(
+        sentences(convert("a", columns, "--format conll --tag-column 3")),
+        ["to New York|LOC=New York"]
+    );
+}

@@ -2,6 +2,7 @@
 
 mod cases;
 mod commands;
+mod docs;
 mod formats;
 mod harness;
 mod html;

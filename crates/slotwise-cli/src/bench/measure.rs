@@ -12,8 +12,9 @@ use slotwise::{Counts, Example, Model, Precision, Report, TagOptions, Tagger};
 
 use crate::model::RunArgs;
 
-/// Sentences that are timed one at a time.
+/// Sentences that are timed one at a time, unless the seconds run out first.
 const TIMED_ALONE: usize = 200;
+const SECONDS_ALONE: u64 = 10;
 /// Sentences that are tagged with each number of slots.
 const TIMED_BY_SLOTS: usize = 32;
 
@@ -90,8 +91,11 @@ pub fn in_this_process(folder: &Path) -> Result<()> {
     let spaced = |count: usize| {
         Vec::from_iter(test.iter().step_by(test.len().div_ceil(count)).map(|example| &*example.text))
     };
-    let alone =
-        spaced(TIMED_ALONE).into_iter().map(|text| cost(&tagger, &[text], text.split_whitespace().count()));
+    let began = Instant::now();
+    let alone = spaced(TIMED_ALONE)
+        .into_iter()
+        .take_while(|_| began.elapsed().as_secs() < SECONDS_ALONE)
+        .map(|text| cost(&tagger, &[text], text.split_whitespace().count()));
     let mut alone = alone.collect::<Result<Vec<_>>>()?;
     alone.sort_by(|a, b| a.milliseconds.total_cmp(&b.milliseconds));
     let [median_ms, p99_ms] =

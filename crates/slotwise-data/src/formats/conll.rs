@@ -27,6 +27,8 @@ pub(super) struct Layout {
     pub tag: usize,
     /// Whether tags are labels without `B-` or `I-`, so that a run of one label is a span.
     bare: bool,
+    /// Whether bare labels leave no word outside, as parts of speech do. Each word is then a span of its own.
+    each_word: bool,
     /// Whether an earlier column holds tags too.
     has_rival: bool,
 }
@@ -60,7 +62,11 @@ impl Layout {
         };
         let bare =
             tags().any(|tag| tag.is_none()) && tags().all(|tag| matches!(tag, None | Some(Tag::Outside)));
-        Self { columns, token, tag, bare, has_rival: false }
+        // The line that opens a CoNLL-2003 document has an `O` of its own.
+        let mut words = rows.iter().filter(|row| row.get(token) != Some(&"-DOCSTART-"));
+        let each_word =
+            words.all(|row| row.get(tag).is_none_or(|tag| tag.is_empty() || Tag::parse(tag).is_none()));
+        Self { columns, token, tag, bare, each_word, has_rival: false }
     }
 
     /// The token and tag of a row, or the cell at fault and why.
@@ -71,7 +77,7 @@ impl Layout {
         }
         let tag = match Tag::require(cells[self.tag]) {
             Err(_) if self.bare && !cells[self.tag].is_empty() => {
-                Tag::Within { slot: cells[self.tag], opens: false, closes: false }
+                Tag::Within { slot: cells[self.tag], opens: self.each_word, closes: false }
             }
             tag => tag.map_err(|fault| (self.tag, fault))?,
         };

@@ -74,7 +74,7 @@ impl Matrix {
     }
 
     /// The backward pass of [`select`](Self::select) from a matrix of `height` rows.
-    pub fn scatter(&self, rows: &[usize], height: usize) -> Self {
+    pub(crate) fn scatter(&self, rows: &[usize], height: usize) -> Self {
         let mut whole = Self::zeros(height, self.cols);
         vectorized!(for (part, &row) in self.rows().zip(rows) {
             add_scaled(whole.row_mut(row), 1.0, part);

@@ -42,7 +42,7 @@ pub fn loss(
         }
     }
     let log_chances = Pointer::default().log_chances(forest, labels[0].0, &exam.decisions)?;
-    Ok(Loss { count: exam.right.len(), sum: select(&log_chances, exam.right.into_iter())?.sum_all()?.neg()? })
+    Ok(Loss { count: exam.right.len(), sum: select(&log_chances, exam.right)?.sum_all()?.neg()? })
 }
 
 impl Exam {

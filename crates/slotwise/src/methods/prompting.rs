@@ -38,7 +38,7 @@ pub const INVERSE: Kind = Kind {
 
 pub const TEMPLATE: Kind = Kind {
     design: || fields(&design(Method::Template { max_span: 8 })),
-    settings: &[Setting::free("max_span", "the longest n-gram, in words").within(1, 256)],
+    settings: &[Setting::free("max_span", "the longest n-gram, in words").within(1, 100_000)],
     ..INVERSE
 };
 
