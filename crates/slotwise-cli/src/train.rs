@@ -143,6 +143,8 @@ impl TrainArgs {
         let sources = self.source.iter().map(|path| data.read_corpus(path, self.source_tag_column));
         let label_map =
             |path: &Path| slotwise::label_map(&read_text(path)?).with_context(|| path.display().to_string());
+        let source_labels = self.label_map.as_deref().map(label_map).transpose()?;
+        ensure!(source_labels.as_ref().is_none_or(|map| !map.is_empty()), "the label map has no labels");
         let (epochs, batch) = (self.epochs.map(NonZeroUsize::get), self.batch.map(NonZeroUsize::get));
         Ok(TrainOptions {
             from,
@@ -150,7 +152,7 @@ impl TrainArgs {
             settings: self.set.iter().cloned().chain(max_span).collect(),
             sources: sources.collect::<Result<_>>()?,
             source_sentences: self.source_sentences.map(NonZeroUsize::get),
-            label_map: self.label_map.as_deref().map(label_map).transpose()?.unwrap_or_default(),
+            label_map: source_labels.unwrap_or_default(),
             dev: self.dev.as_ref().map(|path| data.read(&[path])).transpose()?.unwrap_or_default().examples,
             embeddings: self.embeddings.clone(),
             base: self.base.clone(),

@@ -7,7 +7,7 @@ use rten_simd::{SimdOp, SimdUnaryOp};
 use rten_vecmath::{Exp, LogSoftmax};
 
 use crate::kernels::simd::{add_scaled, dot, vectorized};
-use crate::kernels::{Dropout, Lists, Matrix, add_product, standard};
+use crate::kernels::{Dropout, Lists, Matrix, View, add_product, standard};
 
 /// Lends a tensor's values.
 pub fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
@@ -118,14 +118,16 @@ pub fn unit_rows(x: &Tensor) -> Result<Tensor> {
 
 /// `a * bᵀ`. Unlike candle's product, it stays on this thread.
 pub fn dots(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    let (left, right) = (Matrix::from_tensor(a)?, Matrix::from_tensor(b)?);
-    let mut dots = Matrix::zeros(left.height(), right.height());
-    add_product(&mut dots.data, 1.0, left.view(), right.view().t());
+    let ((rows, depth), cols) = (a.dims2()?, b.dim(0)?);
+    let (mut dots, saved) = (Matrix::zeros(rows, cols), [a.detach(), b.detach()]);
+    with_values(a, |a| {
+        with_values(b, |b| add_product(&mut dots.data, 1.0, View::new(a, depth), View::new(b, depth).t()))
+    })??;
     record([Some(a), Some(b)], dots, move |gradient| {
-        let [mut d_left, mut d_right] = [&left, &right].map(|input| vec![0.0; input.data.len()]);
-        add_product(&mut d_left, 1.0, gradient.view(), right.view());
-        add_product(&mut d_right, 1.0, gradient.view().t(), left.view());
-        Ok([d_left, d_right])
+        let [mut d_a, mut d_b] = [rows, cols].map(|height| vec![0.0; height * depth]);
+        with_values(&saved[1], |b| add_product(&mut d_a, 1.0, gradient.view(), View::new(b, depth)))?;
+        with_values(&saved[0], |a| add_product(&mut d_b, 1.0, gradient.view().t(), View::new(a, depth)))?;
+        Ok([d_a, d_b])
     })
 }
 

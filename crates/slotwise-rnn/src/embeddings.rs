@@ -36,7 +36,10 @@ impl Embeddings {
             match read.map_err(|e| bad(&format!("{e}; word vectors must be UTF-8 text")))? as u64 {
                 MAX_LINE_BYTES => return Err(bad(&"the line is over the limit of 1 MiB")),
                 bytes if bytes == 0 || all.words.len() == MAX_WORDS => break,
-                _ => all.add(line.trim_start_matches('\u{feff}')).map_err(|reason| bad(&reason))?,
+                _ => line
+                    .split(['\u{feff}', '\r'])
+                    .try_for_each(|line| all.add(line))
+                    .map_err(|reason| bad(&reason))?,
             }
         }
         if all.words.is_empty() { Err(bad(String::new(), &"it has no word vectors")) } else { Ok(all) }
@@ -94,7 +97,7 @@ mod tests {
     #[test]
     fn both_layouts_are_read_however_they_are_saved() {
         for text in [
-            "the 1 2\nParis 3 4\nparis 5 6\n. . 7 8",
+            "the 1 2\rParis 3 4\nparis 5 6\n. . 7 8",
             "\u{feff}4 2\r\n\r\nthe\t1 2 \r\nparis 3.0 4e0\r\n. . 7 8\r\n",
         ] {
             let all = read(text).unwrap();

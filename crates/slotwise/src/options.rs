@@ -145,6 +145,10 @@ impl TrainOptions {
 
     /// Says which of the options that are set `method` has no use for.
     pub(crate) fn mention_unused(&self, method: Method) {
+        let mention = |name| self.observer.notice(format!("`{}` has no use for {name}", method.name()));
+        if self.base.is_some() && method.kind().base.is_none() {
+            mention("a base");
+        }
         for (input, is_set, name) in [
             (Input::Sources, !self.sources.is_empty(), "source data"),
             (Input::Unlabelled, !self.unlabelled.is_empty(), "unlabelled text"),
@@ -154,7 +158,7 @@ impl TrainOptions {
             (Input::Prompts, self.prompts.is_some(), "prompt templates"),
         ] {
             if is_set && !method.kind().uses.contains(&input) {
-                self.observer.notice(format!("`{}` has no use for {name}", method.name()));
+                mention(name);
             }
         }
     }

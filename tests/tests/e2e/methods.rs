@@ -120,6 +120,7 @@ fn a_source_teaches_the_target_only_through_what_they_share() {
             (2, &Value::Null)
         );
     }
+    scratch.write("map.toml", "").run(&format!("{train} --label-map map.toml")).exits(1).says("no labels");
     scratch.run(&format!("{train} --set sharing=a")).exits(1).says("needs a label map");
     scratch
         .write("map.toml", "LOC = \"town\"")

@@ -170,12 +170,21 @@ fn source(corpus: &Corpus, target: &Task, sharing: Sharing, options: &TrainOptio
         }
         return Ok(Task { slots, examples });
     }
-    checked_labels(&examples)?;
+    let labels = Vec::from_iter(checked_labels(&examples)?.into_iter().map(String::from));
     let is_known = |label: &String| target.slots.iter().any(|slot| slot.label == *label);
     if let Some((from, to)) = options.label_map.iter().find(|(_, to)| !is_known(to)) {
         return Err(Error::BadOption(format!(
             "the label map turns `{from}` into `{to}`, which no example has"
         )));
+    }
+    let ignored = Vec::from_iter(
+        labels.into_iter().filter(|label| !is_known(options.label_map.get(label).unwrap_or(label))),
+    );
+    if !ignored.is_empty() {
+        options.observer.notice(format!(
+            "source labels that stand for none of yours, and are ignored: {}",
+            ignored.join(", ")
+        ));
     }
     for span in examples.iter_mut().flat_map(|example| &mut example.spans) {
         span.slot = options.label_map.get(&span.slot).unwrap_or(&span.slot).clone();
