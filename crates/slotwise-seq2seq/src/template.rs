@@ -13,9 +13,9 @@ use slotwise_prompts::{Slot, Templates};
 use crate::Result;
 use crate::forest::{Forest, NodeId};
 
-const NEGATIVES_PER_VALUE: f32 = 1.5;
+const NEGATIVES_PER_VALUE: f32 = 4.0;
 /// A value and its negatives, with a claim each.
-pub const LESSON_ROWS_PER_VALUE: usize = 18;
+pub const LESSON_ROWS_PER_VALUE: usize = 40;
 /// Each row of logits is as large as the vocabulary.
 const LOGIT_ROWS: usize = 128;
 
@@ -75,7 +75,8 @@ fn log_chances(forest: &mut Forest, steps: &[(NodeId, u32)]) -> Result<Tensor> {
     Ok(select(&Tensor::cat(&parts, 0)?, steps.iter().map(|step| rows[step]))?)
 }
 
-/// Teacher-forced cross-entropy on every value's template, and on those of some other n-grams.
+/// Teacher-forced cross-entropy on the claim of every value, and of some other n-grams. As in decoding,
+/// the n-gram's own tokens are not scored.
 pub fn loss(
     forest: &mut Forest,
     labels: &[(&Claims, &[UnitSpan])],
@@ -86,18 +87,18 @@ pub fn loss(
     for (sentence, &(claims, spans)) in labels.iter().enumerate() {
         let others = ngrams(forest.sentences[sentence].len(), max_span)
             .filter(|units| spans.iter().all(|span| span.units != *units));
-        let others = Vec::from_iter(others.map(|units| (units, claims.nothing())));
-        let negatives =
-            others.choose_multiple(rng, (spans.len().max(1) as f32 * NEGATIVES_PER_VALUE).ceil() as usize);
-        for (units, claim) in
-            spans.iter().map(|span| (span.units.clone(), span.slot)).chain(negatives.cloned())
-        {
-            all.extend(steps(
-                forest,
-                sentence,
-                units,
-                &[&claims.claims[claim][..], &claims.closing].concat(),
-            ));
+        // Parts of values are the n-grams most easily taken for one, and too few of all to leave to chance.
+        let (parts, rest): (Vec<_>, Vec<_>) = others.partition(|units| {
+            spans.iter().any(|span| span.units.start <= units.start && units.end <= span.units.end)
+        });
+        let wanted = (spans.len().max(1) as f32 * NEGATIVES_PER_VALUE).ceil() as usize;
+        let negatives = [(parts, spans.len()), (rest, wanted)]
+            .map(|(all, count)| Vec::from_iter(all.choose_multiple(rng, count).cloned()));
+        let negatives = negatives.into_iter().flatten().map(|units| (units, claims.nothing()));
+        for (units, claim) in spans.iter().map(|span| (span.units.clone(), span.slot)).chain(negatives) {
+            let claim = [&claims.claims[claim][..], &claims.closing].concat();
+            let steps = steps(forest, sentence, units, &claim);
+            all.extend_from_slice(&steps[steps.len() - claim.len()..]);
         }
     }
     Ok(Loss { sum: log_chances(forest, &all)?.sum_all()?.neg()?, count: all.len() })

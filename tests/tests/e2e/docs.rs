@@ -18,7 +18,9 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 fn workplace() -> Scratch {
     let (scratch, other) =
         (Scratch::new(), "play [jazz](genre)\nplay some [folk](genre) in [bonn](LOC)\nstop\n");
-    scratch.write("sentences.txt", TINY_DATA).write("projects/music.txt", other);
+    scratch
+        .write("sentences.txt", format!("{TINY_DATA}to [nice](city)\n"))
+        .write("projects/music.txt", other);
     for (name, from, format) in [
         ("train.jsonl", "sentences.txt", "jsonl"),
         ("test.jsonl", "sentences.txt", "jsonl"),
