@@ -3,7 +3,8 @@
     python benches/scripts/matrix.py DATA [--methods inverse,inverse:fast,...] [--seconds N] [--largest]
 
 DATA is one file of labelled sentences. The first 40 and 400 train, and the others are tagged: one, then 2,000 or as
-many as fit in --seconds. --largest adds an 80-slot schema, a line of 5,000 words and a stream of 100,000 lines.
+many as fit in --seconds. Training that is over --limit, or bound to be, shows as inf.
+--largest adds an 80-slot schema, a line of 5,000 words and a stream of 100,000 lines.
 Needs the slotwise package, `cargo build --release --bins --examples` and GNU time.
 It talks only to the server that it starts, on loopback.
 """
@@ -110,12 +111,15 @@ def main() -> None:
     for contender in args.methods.split(","):
         method, _, start = contender.partition(":")
         with tempfile.TemporaryDirectory() as folder:
-            data, model, trainings = Path(folder, "data.jsonl"), Path(folder, "model"), list[str]()
-            for count in [LARGE, SMALL]:
+            data, model, trainings = Path(folder, "data.jsonl"), Path(folder, "model"), list[float]()
+            train: list[str | Path] = ["train", data, "--method", method, *(["--from", start] if start else [])]
+            for count, output in [(SMALL, model), (LARGE, Path(folder, "large"))]:
                 data.write_text("\n".join(lines[:count]))
-                options = ["--method", method, *(["--from", start] if start else [])]
-                trainings.insert(0, f"{run('train', data, '-o', model, *options, limit=args.limit)[0]:.1f}")
-            cells = f"{' | '.join(trainings)} | {interfaces(model, texts, args.seconds)}"
+                is_hopeless = any(seconds > args.limit / 2 for seconds in trainings)
+                trainings.append(math.inf if is_hopeless else run(*train, "-o", output, limit=args.limit)[0])
+                if not model.exists():
+                    run(*train, "-o", model, "--epochs", "1")
+            cells = f"{trainings[0]:.1f} | {trainings[1]:.1f} | {interfaces(model, texts, args.seconds)}"
             print(f"| {contender} | {cells} |", flush=True)
             if args.largest:
                 largest(model, texts)

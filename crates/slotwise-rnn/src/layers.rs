@@ -20,6 +20,9 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(adapters: &'a [Adapter], precision: Precision, training_seed: Option<u64>) -> Self {
+        // glibc hands a batch's memory back to the system after each one, unless it has seen a block this large freed.
+        // Those page faults would take as long as the network itself. Loading a transformer frees such blocks anyway.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(24 << 20)));
         Self { adapters, precision, training_seed, parameters: Vec::new() }
     }
 
