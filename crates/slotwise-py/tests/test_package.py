@@ -84,6 +84,8 @@ def test_threads_and_forked_workers_get_the_same_answers(model):
 
 
 def test_ctrl_c_stops_training_while_other_threads_run(capsys):
+    # A shell starts background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer is a Python thread, so it fires only if the GIL is released.
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):

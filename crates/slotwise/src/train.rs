@@ -36,6 +36,7 @@ pub fn train(examples: &[Example], options: &TrainOptions) -> Result<Model> {
         model.manifest.reading = Reading::NEW;
     }
     (kind.learn)(&mut model, Task { slots: slots.clone(), examples }, options)?;
+    model.manifest.synonyms.retain(|label, _| slots.iter().any(|slot| slot.label == *label));
     model.manifest.slots = slots;
     for (slot, synonyms) in &options.synonyms {
         model.manifest.synonyms.entry(slot.clone()).or_default().extend(synonyms.clone());
@@ -48,7 +49,7 @@ pub fn train(examples: &[Example], options: &TrainOptions) -> Result<Model> {
 pub fn train_start(options: &TrainOptions) -> Result<Model> {
     let from = if matches!(options.from, Start::Auto) { Start::None } else { options.from.clone() };
     let mut start = with_sources(TrainOptions { from, ..options.clone() }.origin()?, options)?;
-    (start.manifest.slots, start.manifest.support) = Default::default();
+    (start.manifest.slots, start.manifest.support, start.manifest.synonyms) = Default::default();
     Ok(start)
 }
 
@@ -63,12 +64,16 @@ fn with_sources(mut model: Model, options: &TrainOptions) -> Result<Model> {
     pretrain(&mut model, options).map(|()| model)
 }
 
+pub(crate) fn check(examples: &[Example]) -> Result<()> {
+    examples.iter().enumerate().try_for_each(|(index, example)| {
+        check_length(&example.text)?;
+        example.check().map_err(|reason| Error::BadExample { number: index + 1, reason })
+    })
+}
+
 /// The labels that `examples` use, of which there must be one.
 pub(crate) fn checked_labels(examples: &[Example]) -> Result<BTreeSet<&str>> {
-    for (index, example) in examples.iter().enumerate() {
-        check_length(&example.text)?;
-        example.check().map_err(|reason| Error::BadExample { number: index + 1, reason })?;
-    }
+    check(examples)?;
     let labels: BTreeSet<_> =
         examples.iter().flat_map(|example| &example.spans).map(|span| span.slot.as_str()).collect();
     if labels.is_empty() { Err(Error::NoSpans) } else { Ok(labels) }

@@ -1,7 +1,7 @@
 //! The default method with its real base, on sentences that it has not seen.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use serde_json::Value;
@@ -139,6 +139,16 @@ fn a_line_of_5000_words_is_tagged_to_its_end() {
 
 fn varied_lines() -> Vec<String> {
     TRAINING.lines().map(|line| unmarked(line).replace('a', "e")).collect()
+}
+
+#[test]
+#[ignore = "needs qemu-x86_64; .ci/run installs it and runs this"]
+fn a_cpu_without_avx512_finds_the_same_values() {
+    let lines = ["from York to York", "call Dr. O'Neil at 7:30"];
+    let mut emulated = Command::new("qemu-x86_64");
+    emulated.args(["-cpu", "Haswell"]).arg(MODEL.command("").get_program()).arg("tag");
+    let answers = tag_with(&MODEL, &mut emulated, &lines);
+    assert_eq!(Vec::from_iter(answers.iter().map(marked)), Vec::from_iter(tag(&lines).iter().map(marked)));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::marks::model_finds;
 use crate::models::{files, manifest};
 
 const MUSIC: &str =
-    "play [jazz](genre)\nplay some [folk](genre) by [ann](artist)\nput on [bo](artist)\nstop\n";
+    "play [jazz](genre:jazz music)\nplay some [folk](genre) by [ann](artist)\nput on [bo](artist)\nstop\n";
 
 fn scratch() -> Scratch {
     let scratch = Scratch::with_tiny_base();

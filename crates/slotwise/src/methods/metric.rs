@@ -127,6 +127,7 @@ fn draw(schema: &Schema, seed: u64) -> Vec<Episode> {
 }
 
 fn domain(episodes: Vec<Episode>, weight: f32, options: &TrainOptions) -> Result<Option<Domain>> {
+    episodes.iter().try_for_each(|episode| crate::train::check(&episode.query))?;
     let shown = Vec::from_iter(episodes.iter().flat_map(|episode| episode.support.clone()));
     let slots = slots_of(&shown, &options.slot_words)?;
     if slots.len() > MAX_SLOTS {
