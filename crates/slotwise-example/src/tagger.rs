@@ -1,8 +1,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use slotwise_core::{Counts, Observer, UnitSpan, without_overlaps};
-use slotwise_method::{Bert, Found, Piece, Sentence, Tagger, Task, items};
+use slotwise_core::{Counts, UnitSpan, without_overlaps};
+use slotwise_method::{Bert, Found, Piece, Sentence, Tagger, Task};
 use slotwise_nn::{Adapter, Base, Frozen, Matrix, Precision, Result, Tokenizer};
 
 use crate::{Design, SCALE, query};
@@ -35,12 +35,7 @@ impl Matcher {
     }
 
     fn new(bert: Arc<Bert>, design: Design, support: &Task) -> Result<Self> {
-        let items = items(
-            Some(&bert.tokenizer),
-            std::slice::from_ref(support),
-            bert.max_window(),
-            &Observer::default(),
-        )?;
+        let items = bert.windows(support)?;
         let mut values =
             Vec::from_iter(items.iter().flat_map(|item| item.spans.iter().map(move |span| (item, span))));
         values.sort_by_key(|(_, span)| span.slot);

@@ -5,12 +5,13 @@ use std::ops::Range;
 use candle_core::Tensor;
 use rayon::prelude::*;
 use serde::Deserialize;
+use slotwise_core::Observer;
 use slotwise_nn::{
     Activation, Base, BlockKind, BlockSpec, Error, LinearSpec, Loader, Result, Sequence, Stack, StackSpec,
     Tokenizer,
 };
 
-use crate::{Sentence, WINDOW_TOKENS};
+use crate::{Item, Sentence, Task, WINDOW_TOKENS, items};
 
 /// Sequences that one thread encodes when many are wanted at once.
 const SEQUENCES_PER_TASK: usize = 16;
@@ -74,6 +75,11 @@ impl Bert {
     /// The most tokens of a sentence that leave room for a second one.
     pub fn max_window(&self) -> usize {
         (self.stack.max_positions().saturating_sub(3) / 2).min(WINDOW_TOKENS[1])
+    }
+
+    /// The windows of a support set or of some queries. Notes about their spans are for the caller to have given.
+    pub fn windows<'t>(&self, task: &'t Task) -> Result<Vec<Item<'t>>> {
+        items(Some(&self.tokenizer), std::slice::from_ref(task), self.max_window(), &Observer::default())
     }
 
     /// `[CLS] tokens [SEP]`, read at `[CLS]`.
@@ -140,7 +146,7 @@ mod tests {
     use candle_core::{DType, Device};
     use candle_nn::VarBuilder;
     use candle_transformers::models::bert::BertModel;
-    use slotwise_core::{Observer, Units};
+    use slotwise_core::Units;
     use slotwise_nn::testing::relative_error;
     use slotwise_nn::{Adapter, BaseId, Dropout, Loss, Precision, Recipe, Storage, fit, select};
 

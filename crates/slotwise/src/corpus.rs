@@ -6,6 +6,7 @@ use std::path::Path;
 use rand::Rng as _;
 use rand::seq::{IndexedMutRandom, SliceRandom};
 use slotwise_core::Example;
+use slotwise_crf::MAX_SLOTS;
 use slotwise_data::{Dataset, Episode, ReadOptions};
 use slotwise_method::Task;
 use slotwise_nn::Rng;
@@ -109,8 +110,20 @@ pub(crate) struct Schema<'a> {
     slots: Vec<Slot>,
 }
 
-pub(crate) fn slots_of(examples: &[Example], words: &BTreeMap<String, String>) -> Result<Vec<Slot>> {
+fn slots_of(examples: &[Example], words: &BTreeMap<String, String>) -> Result<Vec<Slot>> {
     Ok(name_slots(&Vec::from_iter(checked_labels(examples)?), words)?)
+}
+
+/// The slots of a source that a CRF is to learn from.
+pub(crate) fn crf_slots(examples: &[Example], words: &BTreeMap<String, String>) -> Result<Vec<Slot>> {
+    let slots = slots_of(examples, words)?;
+    if slots.len() > MAX_SLOTS {
+        return Err(Error::BadOption(format!(
+            "a source has {} slots, and the limit is {MAX_SLOTS}",
+            slots.len()
+        )));
+    }
+    Ok(slots)
 }
 
 /// Draws `sentences` sentences by the weights of their schemas. Small schemas are gone through several times.

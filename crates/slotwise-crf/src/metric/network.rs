@@ -3,7 +3,8 @@
 use candle_core::Tensor;
 use slotwise_method::{Bert, Item, Sentence};
 use slotwise_nn::{
-    Base, Dropout, Lists, Loader, Matrix, Parameter, Result, Trainable, dots, means, seeded, unit_rows,
+    Base, Dropout, Lists, Loader, Matrix, Parameter, Result, Trainable, dots, means, seeded, select,
+    unit_rows,
 };
 use slotwise_prompts::Slot;
 
@@ -122,12 +123,10 @@ impl Network {
         states: &Tensor,
         rows: impl Iterator<Item = usize>,
     ) -> Result<Anchors> {
-        let mut lists = Lists::default();
         if self.design.metric == Metric::SimBert {
-            rows.for_each(|row| lists.push([row]));
-            return Ok(Anchors { vectors: unit_rows(&means(states, &lists)?)?, tags: support.tags.clone() });
+            return Ok(Anchors { vectors: unit_rows(&select(states, rows)?)?, tags: support.tags.clone() });
         }
-        let mut by_tag = vec![Vec::new(); support.count];
+        let (mut by_tag, mut lists) = (vec![Vec::new(); support.count], Lists::default());
         rows.zip(&support.tags).for_each(|(row, &tag)| by_tag[tag].push(row));
         by_tag.into_iter().for_each(|rows| lists.push(rows));
         Ok(Anchors { vectors: means(states, &lists)?, tags: Vec::new() })

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use candle_core::Tensor;
-use slotwise_core::{Counts, Observer, UnitSpan};
-use slotwise_method::{Found, Piece, Sentence, Tagger, Task, items};
+use slotwise_core::{Counts, UnitSpan};
+use slotwise_method::{Found, Piece, Sentence, Tagger, Task};
 use slotwise_nn::{Adapter, Base, Matrix, Precision, Result, Tokenizer};
 
 use super::network::{Anchors, Network, Support};
@@ -40,13 +40,7 @@ impl Comparer {
 
     fn new(network: Arc<Network>, task: &Task) -> Result<Self> {
         let (bert, slots) = (&network.bert, task.slots.len());
-        let items = items(
-            Some(&bert.tokenizer),
-            std::slice::from_ref(task),
-            bert.max_window(),
-            &Observer::default(),
-        )?;
-        let support = Support::new(items, slots);
+        let support = Support::new(bert.windows(task)?, slots);
         let anchors = (!network.design.pairwise).then(|| {
             let states =
                 bert.encode_many(support.sentences.iter().map(|sentence| bert.alone(sentence)).collect())?;

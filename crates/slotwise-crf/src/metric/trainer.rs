@@ -2,8 +2,7 @@
 
 use rand::Rng as _;
 use rand::seq::{IndexedRandom, index};
-use slotwise_core::Observer;
-use slotwise_method::{Course, Item, Task, items};
+use slotwise_method::{Course, Task};
 use slotwise_nn::{Adapter, Base, Dropout, Error, Loss, Optimizer, Result, Trainer, seeded, select};
 
 use super::Design;
@@ -34,10 +33,6 @@ pub fn train(
     let slots = domains.iter().map(|domain| domain.episodes[0][0].slots.len()).max().unwrap_or(0);
     let pool = REFERENCES_PER_TAG * Scheme::Bio.count(slots);
     let network = Network::load(base, design, &base.loader(adapters, *precision, Some(recipe.seed)), pool)?;
-    let windows = |task| -> Result<Vec<Item>> {
-        let (bert, task) = (&network.bert, std::slice::from_ref(task));
-        items(Some(&bert.tokenizer), task, bert.max_window(), &Observer::default())
-    };
 
     let (steps, trainables) =
         (recipe.epochs.saturating_mul(queries.div_ceil(recipe.batch)), network.trainables());
@@ -50,9 +45,9 @@ pub fn train(
         let (slots, mut lessons) = (&domain.episodes[0][0].slots, Vec::new());
         for _ in 0..recipe.batch {
             let [support, queries] = domain.episodes.choose(&mut rng).expect("a domain has episodes");
-            let mut queries = windows(queries)?;
+            let mut queries = network.bert.windows(queries)?;
             let query = queries.swap_remove(rng.random_range(0..queries.len()));
-            lessons.push((query, Support::new(windows(support)?, slots.len())));
+            lessons.push((query, Support::new(network.bert.windows(support)?, slots.len())));
         }
         let rows =
             Vec::from_iter(lessons.iter().map(|(query, support)| support.paired_tokens(&query.written)));

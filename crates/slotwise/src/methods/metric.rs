@@ -12,7 +12,7 @@ use slotwise_nn::{Base, seeded};
 use super::setting::{Setting, fields, fits};
 use super::support::{self, BERT};
 use super::{Adapting, Input, Kind, required};
-use crate::corpus::{Schema, slots_of};
+use crate::corpus::{Schema, crf_slots};
 use crate::{Error, Model, Result, TagOptions, TrainOptions};
 
 const EPISODES_PER_SCHEMA: u64 = 100;
@@ -129,13 +129,7 @@ fn draw(schema: &Schema, seed: u64) -> Vec<Episode> {
 fn domain(episodes: Vec<Episode>, weight: f32, options: &TrainOptions) -> Result<Option<Domain>> {
     episodes.iter().try_for_each(|episode| crate::train::check(&episode.query))?;
     let shown = Vec::from_iter(episodes.iter().flat_map(|episode| episode.support.clone()));
-    let slots = slots_of(&shown, &options.slot_words)?;
-    if slots.len() > MAX_SLOTS {
-        return Err(Error::BadOption(format!(
-            "a source has {} slots, and the limit is {MAX_SLOTS}",
-            slots.len()
-        )));
-    }
+    let slots = crf_slots(&shown, &options.slot_words)?;
     let task = |mut examples: Vec<Example>| {
         examples.retain(|example| !example.text.trim().is_empty());
         Some(Task { slots: slots.clone(), examples }).filter(|task| !task.examples.is_empty())

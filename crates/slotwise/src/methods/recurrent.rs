@@ -10,7 +10,7 @@ use slotwise_rnn::{Design, Embeddings, Lm, Materials, Recurrent, Sharing};
 use super::setting::{Setting, fields, fits};
 use super::support::BERT;
 use super::{Adapting, Input, Kind};
-use crate::corpus::slots_of;
+use crate::corpus::crf_slots;
 use crate::train::checked_labels;
 use crate::{Corpus, Error, Model, Result, TagOptions, TrainOptions};
 
@@ -161,14 +161,7 @@ fn held_out(examples: &mut Vec<Example>, options: &TrainOptions) -> Result<Vec<E
 fn source(corpus: &Corpus, target: &Task, sharing: Sharing, options: &TrainOptions) -> Result<Task> {
     let mut examples = corpus.schemas.concat();
     if sharing != Sharing::A {
-        let slots = slots_of(&examples, &Default::default())?;
-        if slots.len() > MAX_SLOTS {
-            return Err(Error::BadOption(format!(
-                "a source has {} slots, and the limit is {MAX_SLOTS}",
-                slots.len()
-            )));
-        }
-        return Ok(Task { slots, examples });
+        return Ok(Task { slots: crf_slots(&examples, &Default::default())?, examples });
     }
     let labels = Vec::from_iter(checked_labels(&examples)?.into_iter().map(String::from));
     let is_known = |label: &String| target.slots.iter().any(|slot| slot.label == *label);

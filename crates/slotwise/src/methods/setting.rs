@@ -61,7 +61,7 @@ impl Manifest {
         self.parse().expect("the fields are checked whenever they are read or set")
     }
 
-    /// Checks its method's fields, and its slots and support set against one another.
+    /// Checks its method's fields, the number of its slots, and the spans of its support set.
     pub fn check(&self) -> Result<(), String> {
         let kind = self.method.kind();
         (kind.check)(self).map_err(|e| e.to_string())?;
